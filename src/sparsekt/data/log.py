@@ -1,0 +1,53 @@
+"""A log of answers, as flat arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sparsekt.data.reading import Reading
+
+NONE = -1  # in place of a question, a concept or an answer's index
+UNANSWERED = -1  # in `Log.correct`
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a log came from, so that results can be tied back to its rows."""
+
+    name: str
+    rows: Callable[[], pd.DataFrame]  # every input row, in input order, with all its columns
+    answer_of_row: NDArray[np.int64]  # (rows,) the answer that each became, or NONE if it was dropped
+    reading: Reading = field(default_factory=Reading)  # with every choice that was made filled in
+    dropped: dict[str, int] = field(default_factory=dict)  # rows dropped or merged, by reason
+    warnings: tuple[str, ...] = ()  # doubts that the file cannot settle
+    files: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Log:
+    """Answers grouped by student, in the order given. One answer is one question with a set of concepts."""
+
+    student_ids: NDArray[np.object_]  # (students,) text, in order of first appearance
+    question_ids: NDArray[np.object_]  # empty if the log has no questions
+    concept_ids: NDArray[np.object_]  # empty if the log has no concepts
+    concept_sets: NDArray[np.int32]  # (sets, at least 1) indices of concept_ids, padded with NONE
+    offsets: NDArray[np.int64]  # (students + 1,) student s gave answers offsets[s]:offsets[s + 1]
+    question: NDArray[np.int32]  # (answers,) index of question_ids, or NONE
+    concept_set: NDArray[np.int32]  # (answers,) row of concept_sets; all NONE for an answer without concepts
+    correct: NDArray[np.int8]  # (answers,) 1, 0 or UNANSWERED
+    time: NDArray[np.float64] | None  # (answers,) seconds; NaN where a row has none
+    fold: NDArray[np.int8] | None  # (students,) 0 to 4, or -1 for test, if the input says
+    source: Source
+    concept_names: dict[str, str] = field(default_factory=dict)  # by id, where the input has both
+
+    def __len__(self) -> int:
+        return len(self.correct)
+
+    def __repr__(self) -> str:
+        return f"<Log {self.source.name}: {len(self):,} answers by {len(self.student_ids):,} students>"
