@@ -10,3 +10,4 @@ class Reading:
     columns: dict[str, str] = field(default_factory=dict)  # role (such as "student") to header
     time_unit: str | None = None
     date_order: str | None = None
+    encoding: str | None = None
