@@ -1,0 +1,47 @@
+"""Knowledge tracing: from students' past answers, predict their next ones."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sparsekt.data.fetch import fetch as fetch
+    from sparsekt.data.log import Log as Log
+    from sparsekt.data.read import read_log as read_log
+    from sparsekt.data.review import inspect as inspect
+    from sparsekt.data.simulate import simulate as simulate
+    from sparsekt.data.write import convert as convert
+    from sparsekt.errors import InputError as InputError
+    from sparsekt.experiments.benchmark import benchmark as benchmark
+    from sparsekt.experiments.sweep import sweep as sweep
+    from sparsekt.tracing.demo import demo as demo
+    from sparsekt.tracing.tracer import Tracer as Tracer
+    from sparsekt.tracing.tracer import load as load
+    from sparsekt.tracing.train import train as train
+
+# Each name is imported on first use, so that the command line starts without PyTorch.
+_MODULES = {
+    "InputError": "errors",
+    "Log": "data.log",
+    "Tracer": "tracing.tracer",
+    "benchmark": "experiments.benchmark",
+    "convert": "data.write",
+    "demo": "tracing.demo",
+    "fetch": "data.fetch",
+    "inspect": "data.review",
+    "load": "tracing.tracer",
+    "read_log": "data.read",
+    "simulate": "data.simulate",
+    "sweep": "experiments.sweep",
+    "train": "tracing.train",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'sparsekt' has no attribute {name!r}")
+    return getattr(import_module(f"sparsekt.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,97 @@
+"""Cutting histories into sequences: chunks to train on, and windows to predict from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsekt.data.history import History
+from sparsekt.data.split import Rows
+
+CHUNK = 200  # the published models see at most CHUNK - 1 earlier answers
+_MOST_UNANSWERED = 256  # in one window; a model's attention may span them all
+_ROWS_PLANNED_AT_ONCE = 1 << 18
+
+Indices = NDArray[np.int64]
+
+
+def _join_ranges(starts: Indices, lengths: Indices) -> Indices:
+    return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Each is two runs of `order`: answers that serve only as context, then the rows to predict."""
+
+    order: Indices  # rows of a history
+    starts: Indices  # (sequences, 2)
+    counts: Indices  # (sequences, 2)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, which: Indices | slice) -> Sequences:
+        return Sequences(self.order, self.starts[which], self.counts[which])
+
+    @cached_property
+    def lengths(self) -> Indices:
+        return self.counts.sum(1)
+
+    def rows(self) -> tuple[Indices, Rows]:
+        """The history's rows, end to end, and which of them are to be predicted."""
+        counts = self.counts.ravel()
+        asked = np.repeat(np.tile([False, True], len(self)), counts)
+        return self.order[_join_ranges(self.starts.ravel(), counts)], asked
+
+    def groups(self, rows: int) -> Iterator[Sequences]:
+        """Runs of sequences with about so many rows each."""
+        group = (np.cumsum(self.lengths) - self.lengths) // rows
+        borders = [*np.flatnonzero(np.diff(group, prepend=-1)), len(self)]
+        return (self[start:stop] for start, stop in zip(borders, borders[1:], strict=False))
+
+
+def chunks(history: History, warm_up: int = 0, shift: np.random.Generator | None = None) -> Sequences:
+    """Consecutive pieces of a fully answered history, each led by up to `warm_up` answers of context.
+
+    `shift` moves the borders of the histories that need cutting by a random amount.
+    """
+    first, lengths = history.offsets[:-1], np.diff(history.offsets)
+    lead = np.zeros_like(lengths) if shift is None else shift.integers(CHUNK, size=len(lengths))
+    lead[lengths <= CHUNK] = 0
+    pieces = -(-(lengths + lead) // CHUNK)
+    student = np.repeat(np.arange(len(lengths)), pieces)
+    border = _join_ranges(np.zeros_like(pieces), pieces) * CHUNK - lead[student]
+    start, stop = np.maximum(border, 0), np.minimum(border + CHUNK, lengths[student])
+    context = np.minimum(start, warm_up)
+    starts = first[student, None] + np.stack([start - context, start], axis=1)
+    return Sequences(np.arange(len(history)), starts, np.stack([context, stop - start], axis=1))
+
+
+def windows(history: History, wanted: Rows, context: int | None) -> Iterator[Sequences]:
+    """Sequences that predict each wanted row from the `context` answers before it, or from all of them.
+
+    Rows whose context starts at the student's first answer share one sequence. Each later one needs its own.
+    """
+    student = history.by_row(np.arange(len(history.offsets) - 1, dtype=np.int32))
+    order = np.argsort(2 * student + ~history.answered, kind="stable")  # each student's answers come first
+    targets = np.flatnonzero(wanted[order])
+    for block in range(0, len(targets), _ROWS_PLANNED_AT_ONCE):
+        at = targets[block : block + _ROWS_PLANNED_AT_ONCE]
+        rows = order[at]
+        first, position, answered = history.offsets[student[rows]], history.position[rows], history.answered[rows]
+        if context is None:
+            begin, apart = first, np.zeros(len(at), bool)
+        else:
+            begin = first + np.maximum(position - context, 0)
+            apart = ~answered & ((np.diff(position, prepend=-1) != 0) | (at % _MOST_UNANSWERED == 0))
+        apart |= (np.diff(begin, prepend=-1) != 0) | (np.diff(answered, prepend=False))
+        head = np.flatnonzero(apart)
+        tail = np.append(head[1:], len(at)) - 1
+        # Answers are context for each other. Unanswered rows need every answer up to the last one's position.
+        end = np.where(answered[head], at[head], first[head] + position[tail])
+        starts = np.stack([begin[head], at[head]], axis=1)
+        yield Sequences(order, starts, np.stack([end - begin[head], at[tail] + 1 - at[head]], axis=1))

@@ -1,0 +1,1 @@
+"""The operations as vectorised, threaded Numba kernels."""

@@ -1,0 +1,182 @@
+"""From a tile's scores to its attention weights, and back. A key out of range has the score -inf.
+
+Buffers are as in `tiles.py`; `end` is the number of keys times LANES.
+"""
+
+import math
+
+from sparsekt.kernels.cpu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    any_lane,
+    compiled,
+    exp,
+    full,
+    load,
+    maximum,
+    minimum,
+    sqrt,
+    store,
+    where,
+)
+from sparsekt.kernels.rules import Selection
+
+DENSE, TOPK, SOFT, ADAPTIVE = (int(selection) for selection in Selection)
+KEEP_ALL = -math.inf  # the cut of a query whose probabilities stand as they are
+
+
+@compiled
+def _largest(score: Pointer, end: int) -> Vector:
+    top = full(-math.inf)
+    for at in range(0, end, LANES):
+        top = maximum(top, load(score, at))
+    return where(top == -math.inf, 0.0, top)
+
+
+@compiled
+def _normalise(weight: Pointer, end: int, mass: Vector) -> None:
+    scale = where(mass == 0.0, 0.0, 1.0 / mass)
+    for at in range(0, end, LANES):
+        store(weight, at, load(weight, at) * scale)
+
+
+@compiled
+def softmax(out: Pointer, score: Pointer, end: int) -> None:
+    top, mass = _largest(score, end), full(0.0)
+    for at in range(0, end, LANES):
+        weight = exp(load(score, at) - top)
+        store(out, at, weight)
+        mass += weight
+    _normalise(out, end, mass)
+
+
+@compiled
+def _topk_cut(score: Pointer, end: int, k: int, best: Pointer) -> Vector:
+    """The k-th largest score, by passing each score down a sorted list of the best so far."""
+    if k * LANES >= end:
+        return full(KEEP_ALL)
+    for rank in range(0, k * LANES, LANES):
+        store(best, rank, full(-math.inf))
+    runner_up = full(-math.inf)
+    for at in range(0, end, LANES):
+        value = load(score, at)
+        for rank in range(0, k * LANES, LANES):
+            holder = load(best, rank)
+            store(best, rank, maximum(holder, value))
+            value = minimum(holder, value)
+        runner_up = maximum(runner_up, value)
+    return where(runner_up == -math.inf, KEEP_ALL, load(best, (k - 1) * LANES))
+
+
+@compiled
+def _soft_cut(score: Pointer, probability: Pointer, end: int, k: float) -> Vector:
+    """The lowest score kept, by a bisection whose bounds snap to actual scores, so that it ends exactly."""
+    top = _largest(score, end)
+    low = high = top
+    for at in range(0, end, LANES):
+        value = load(score, at)
+        low = where(value == -math.inf, low, minimum(low, value))
+    for _ in range(0, end, LANES):
+        searching = low < high
+        if not any_lane(searching):
+            break
+        middle = 0.5 * low + 0.5 * high
+        middle = where(middle > low, middle, high)
+        mass, above, below = full(0.0), high, low
+        for at in range(0, end, LANES):
+            value = load(score, at)
+            mass += where(value >= middle, load(probability, at), 0.0)
+            above = minimum(above, where(value >= middle, value, math.inf))
+            below = maximum(below, where(value >= middle, -math.inf, value))
+        low, high = where(searching & (mass >= k), above, low), where(searching & (mass < k), below, high)
+
+    # The running sum reaches k at score `low`. If a key of that same score would be left out, all of them are.
+    mass, each, above = full(0.0), full(0.0), top
+    for at in range(0, end, LANES):
+        value, share = load(score, at), load(probability, at)
+        mass += where(value >= low, share, 0.0)
+        each = where(value == low, share, each)
+        above = minimum(above, where(value > low, value, math.inf))
+    return where(mass - each < k, low, above)
+
+
+@compiled
+def _entmax_cut(score: Pointer, end: int) -> Vector:
+    """How far below the largest score the excesses, halved, have norm 1. Newton's steps approach from below."""
+    top, cut = _largest(score, end), full(-2.0)
+    for _ in range(32):
+        first, second = full(0.0), full(0.0)
+        for at in range(0, end, LANES):
+            excess = maximum(load(score, at) - top - cut, 0.0)
+            first += excess
+            second += excess * excess
+        norm = sqrt(second)
+        short = norm > 2.000002  # a lane that has arrived stays, whatever the others need
+        if not any_lane(short):
+            break
+        cut = where(short, cut + (norm - 2.0) * norm / first, cut)
+    return cut
+
+
+@compiled
+def weigh(buffers: tuple, end: int, rule: tuple[int, float], saved_cut: Pointer, find_cut: bool) -> None:
+    """Fill `weight` from `score`. The backward pass reuses the cut that the forward pass found."""
+    score, probability, weight = buffers
+    selection, k = rule
+    mass = full(0.0)
+    if selection == DENSE:
+        softmax(weight, score, end)
+    elif selection == ADAPTIVE:
+        if find_cut:
+            store(saved_cut, 0, _entmax_cut(score, end))
+        top, cut = _largest(score, end), load(saved_cut, 0)
+        for at in range(0, end, LANES):
+            excess = maximum(load(score, at) - top - cut, 0.0)
+            store(weight, at, excess * excess)
+            mass += excess * excess
+        _normalise(weight, end, mass)
+    else:
+        softmax(probability, score, end)
+        if find_cut and selection == TOPK:
+            store(saved_cut, 0, _topk_cut(score, end, int(k), weight))
+        elif find_cut:
+            store(saved_cut, 0, _soft_cut(score, probability, end, k))
+        cut = load(saved_cut, 0)
+        for at in range(0, end, LANES):
+            share = load(probability, at)
+            kept = where(cut == KEEP_ALL, share, where(load(score, at) >= cut, exp(share), 0.0))
+            store(weight, at, kept)
+            mass += kept
+        _normalise(weight, end, mass)
+
+
+@compiled
+def _through_softmax(gradient: Pointer, weight: Pointer, end: int, bypass: Vector) -> None:
+    mean = full(0.0)
+    for at in range(0, end, LANES):
+        mean += load(weight, at) * load(gradient, at)
+    for at in range(0, end, LANES):
+        incoming = load(gradient, at)
+        store(gradient, at, where(bypass == KEEP_ALL, incoming, load(weight, at) * (incoming - mean)))
+
+
+@compiled
+def weigh_backward(gradient: Pointer, buffers: tuple, end: int, selection: int, cut: Vector) -> None:
+    """Turn the weights' gradient into the scores', in place. It overwrites `probability`."""
+    _, probability, weight = buffers
+    if selection == DENSE:
+        _through_softmax(gradient, weight, end, full(0.0))
+    elif selection == ADAPTIVE:
+        mass, mean = full(0.0), full(0.0)
+        for at in range(0, end, LANES):
+            root = sqrt(load(weight, at))
+            store(probability, at, root)
+            mass += root
+            mean += root * load(gradient, at)
+        mean = where(mass == 0.0, 0.0, mean / mass)
+        for at in range(0, end, LANES):
+            store(gradient, at, load(probability, at) * (load(gradient, at) - mean))
+    else:
+        _through_softmax(gradient, weight, end, cut)
+        _through_softmax(gradient, probability, end, full(0.0))

@@ -1,0 +1,50 @@
+"""Row-wise operations, each fused with what usually follows it."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from sparsekt.kernels.cpu.embed import Embed
+from sparsekt.kernels.cpu.launch import fusable
+from sparsekt.kernels.cpu.linear import Linear
+from sparsekt.kernels.cpu.norm import EPSILON, AddNorm, Dropout
+
+
+def linear(
+    x: Tensor,  # (rows, inputs)
+    weight: Tensor,  # (inputs, outputs)
+    bias: Tensor | None = None,
+    onto: Tensor | None = None,  # (rows, outputs)
+    relu: bool = False,
+    dropout: float = 0.0,
+) -> Tensor:
+    """Drop(ReLU(x @ weight + bias + onto))."""
+    if fusable(x):
+        return Linear.apply(x, weight, bias, onto, relu, dropout)
+    out = sum((term for term in (bias, onto) if term is not None), x @ weight)
+    return functional.dropout(out.relu() if relu else out, dropout)
+
+
+def add_norm(x: Tensor, residual: Tensor | None, gain: Tensor, shift: Tensor, dropout: float = 0.0) -> Tensor:
+    """LayerNorm(residual + Drop(x))."""
+    if fusable(x):
+        return AddNorm.apply(x, residual, gain, shift, dropout)
+    x = functional.dropout(x, dropout)
+    return functional.layer_norm(x if residual is None else residual + x, gain.shape, gain, shift, EPSILON)
+
+
+def drop(x: Tensor, rate: float) -> Tensor:
+    return Dropout.apply(x, rate) if fusable(x) and rate > 0 else functional.dropout(x, rate)
+
+
+def embed(table: Tensor, index: Tensor, onto: Tensor | None = None) -> Tensor:
+    """`onto` plus the mean of the table's rows named in each row of `index`, (rows,) or (rows, most).
+
+    An index of -1 names no row, and the mean of no rows is zero.
+    """
+    index = index[:, None] if index.dim() == 1 else index
+    if fusable(table):
+        return Embed.apply(table, index, onto)
+    named = (index >= 0)[..., None]
+    mean = (table[index] * named).sum(1) / torch.clamp(named.sum(1), min=1)
+    return mean if onto is None else onto + mean

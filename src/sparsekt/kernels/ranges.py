@@ -1,0 +1,45 @@
+"""Which keys each query may see."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from sparsekt.kernels.cpu.tiles import plan_tiles
+
+
+@dataclass(frozen=True)
+class Ranges:
+    """Query i sees keys start[i]:stop[i], and key own[i] (at or after stop[i]) if `own` is given.
+
+    The last key of a range is at distance 1 from the query; its own key is at distance 0.
+    """
+
+    start: Tensor  # (queries,) int64
+    stop: Tensor
+    own: Tensor | None = None
+
+    def __getitem__(self, queries: Tensor | slice) -> "Ranges":
+        return Ranges(self.start[queries], self.stop[queries], None if self.own is None else self.own[queries])
+
+    @cached_property
+    def table(self) -> Tensor:
+        """(queries, 3): start, stop and own, which is -1 if there is none."""
+        own = torch.full_like(self.start, -1) if self.own is None else self.own
+        return torch.stack([self.start, self.stop, own], dim=1)
+
+    @cached_property
+    def tiles(self) -> Tensor:
+        return torch.from_numpy(plan_tiles(self.table.numpy()))
+
+    def blocks(self, size: int = 256) -> Iterator[tuple[slice, slice, Tensor]]:
+        """Runs of queries, each with the keys that they span and the distance between the two (-1: unseen)."""
+        for first in range(0, len(self.start), size):
+            queries = slice(first, first + size)
+            start, stop, own = self.table[queries, :, None].unbind(1)
+            keys = slice(int(start.min()), int(torch.maximum(stop, own + 1).max()))
+            key = torch.arange(keys.start, keys.stop, device=start.device)
+            outside = torch.where(key == own, 0, -1)
+            yield queries, keys, torch.where((key >= start) & (key < stop), stop - key, outside)

@@ -1,0 +1,20 @@
+"""The rules by which attention keeps some keys and drops the rest."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Selection(IntEnum):
+    DENSE = 0  # softmax
+    TOPK = 1  # the k best keys, under a second softmax
+    SOFT = 2  # the best keys that hold a share k of the probability, under a second softmax
+    ADAPTIVE = 3  # 1.5-entmax: each query finds its own threshold
+
+
+class Rule(NamedTuple):
+    selection: Selection = Selection.DENSE
+    k: float = 0.0
+
+
+DENSE = Rule()
+MIN_DECAY = 1e-5  # the floor under AKT's distance factor

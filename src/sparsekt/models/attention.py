@@ -1,0 +1,95 @@
+"""The attention layers that several models share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from sparsekt.data.batch import Batch
+from sparsekt.kernels.attention import attend
+from sparsekt.kernels.ranges import Ranges
+from sparsekt.kernels.rules import DENSE, Rule
+from sparsekt.models.layers import FeedForward, Linear, Norm, Rows, dense
+from sparsekt.models.settings import Settings
+
+_recorded: ContextVar[list[Tensor] | None] = ContextVar("recorded", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[list[Tensor]]:
+    """Collects each layer's weights on earlier answers: (queries, heads, distance), with 1 for the latest."""
+    recorded: list[Tensor] = []
+    token = _recorded.set(recorded)
+    try:
+        yield recorded
+    finally:
+        _recorded.reset(token)
+
+
+@dataclass(frozen=True)
+class AttentionSettings(Settings):
+    width: int = 64
+    heads: int = 4
+    blocks: int = 2
+    dropout: float = 0.2
+    feed_forward_width: int | None = None  # widths left unset follow `width`
+
+
+@dataclass(frozen=True)
+class RetrieverSettings(AttentionSettings):
+    head_width: int | None = None
+    second_head_width: int | None = None
+
+    @property
+    def head_widths(self) -> tuple[int, int]:
+        first = self.head_width or self.width
+        return first, self.second_head_width or first
+
+
+class MultiHead(nn.Module):
+    """Attention between its projections. If `tied`, queries and keys share one."""
+
+    def __init__(self, settings: AttentionSettings, rule: Rule = DENSE, tied: bool = False) -> None:
+        super().__init__()
+        width = settings.width
+        bound = ((3 if tied else 1.5) / width) ** 0.5  # Xavier's, for each map alone or for three as one matrix
+        self.query = None if tied else Linear(width, width).start_from(bound)
+        self.key, self.value = Linear(width, width).start_from(bound), Linear(width, width).start_from(bound)
+        self.out = Linear(width, width).start_from()
+        self.heads, self.dropout, self.rule = settings.heads, settings.dropout, rule
+
+    def forward(self, queries: Rows, keys: Rows, values: Rows, ranges: Ranges, **distance: Tensor) -> Tensor:
+        k = self.key(keys)
+        q = k if self.query is None and queries is keys else (self.query or self.key)(queries)
+        kept, recorded = None, _recorded.get()
+        if recorded is not None and ranges.own is None:
+            kept = q.new_zeros(len(q), self.heads, int((ranges.stop - ranges.start).max()) + 1)
+            recorded.append(kept)
+        dropout = self.dropout * self.training
+        v = self.value(values)
+        return self.out(attend(q, k, v, ranges, self.heads, self.rule, dropout=dropout, kept=kept, **distance))
+
+
+class Block(nn.Module):
+    """Attention, then a feed-forward layer, each with a residual sum and a norm."""
+
+    def __init__(
+        self, settings: AttentionSettings, rule: Rule = DENSE, tied: bool = True, feed_forward: bool = True
+    ) -> None:
+        super().__init__()
+        width, dropout = settings.width, settings.dropout
+        self.attention, self.attention_norm = MultiHead(settings, rule, tied), Norm(width, dropout)
+        if feed_forward:
+            self.feed_forward = FeedForward(width, settings.feed_forward_width or width, dropout)
+            self.feed_forward_norm = Norm(width, dropout)
+
+    def forward(self, queries: Rows, keys: Rows, values: Rows, ranges: Ranges, **distance: Tensor) -> Tensor:
+        u = self.attention_norm(self.attention(queries, keys, values, ranges, **distance), dense(queries))
+        return self.feed_forward_norm(self.feed_forward(u), u) if hasattr(self, "feed_forward") else u
+
+
+def queries_of(batch: Batch, x: Rows, ranges: Ranges, last: bool) -> tuple[Rows, Ranges]:
+    """The rows that a block must compute: all, as the next block's keys, or in the last block only the asked."""
+    return (batch.at_asked(x), batch.at_asked(ranges)) if last else (x, ranges)

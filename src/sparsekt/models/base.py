@@ -1,0 +1,65 @@
+"""What the trainer and the tracer know of a model."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sparsekt.data.batch import Batch
+from sparsekt.data.history import History
+from sparsekt.data.sequences import CHUNK
+from sparsekt.models.settings import Settings
+
+_MIN_STEPS_PER_EPOCH = 32
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Rows of the embedding tables, the one for unknown ids included."""
+
+    concepts: int
+    questions: int = 0  # 0 unless the log has both questions and concepts
+
+
+class Model(nn.Module):
+    """A network that gives the logit of a right answer for each asked row of a batch."""
+
+    name: ClassVar[str]
+    Settings: ClassVar[type[Settings]]
+    needs_questions: ClassVar[bool] = False  # as well as concepts
+    max_concepts: ClassVar[int | None] = None
+    context: ClassVar[int | None] = CHUNK - 1  # earlier answers behind a prediction; None for all of them
+    warm_up: ClassVar[int] = 0  # earlier answers that lead each training chunk
+
+    def __init__(self, settings: Any, sizes: Sizes) -> None:
+        super().__init__()
+        self.settings, self.sizes = settings, sizes
+
+    @classmethod
+    def defaults_for(cls, train: History, sequences: int, sizes: Sizes) -> dict[str, float]:
+        """Defaults that depend on the training answers. A small log takes smaller steps, to have enough."""
+        return {"batch_size": min(cls.Settings.batch_size, max(4, sequences // _MIN_STEPS_PER_EPOCH))}
+
+    def prepare(self, train: History) -> History:
+        """Take statistics from the training students, into buffers. Returns their history as annotated."""
+        return self.annotate(train)
+
+    def annotate(self, history: History) -> History:
+        """Add `features` that need more than a batch holds. A row's may depend only on the rows before it."""
+        return history
+
+    def forward(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def loss(self, batch: Batch) -> Tensor:
+        return cross_entropy(self(batch), batch.at_asked(batch.correct))
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+def cross_entropy(logits: Tensor, correct: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, correct.to(logits.dtype))

@@ -1,0 +1,130 @@
+"""From a log to a tracer."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sparsekt.data.history import History
+from sparsekt.data.log import Log
+from sparsekt.data.read import read_log
+from sparsekt.data.sequences import chunks
+from sparsekt.data.split import Split, split_all_students, split_by_fold
+from sparsekt.data.times import parse_moment
+from sparsekt.data.vocabulary import Vocabulary
+from sparsekt.errors import InputError
+from sparsekt.files import PathLike, check_output
+from sparsekt.models.base import Model, Sizes
+from sparsekt.models.registry import DEFAULT_MODEL, find_model
+from sparsekt.tracing.averages import Averages
+from sparsekt.tracing.seen import SeenAnswers
+from sparsekt.tracing.tracer import Moment, NothingToScore, Tracer, Training
+from sparsekt.training.checkpoint import Checkpoint, fingerprint
+from sparsekt.training.device import pick_device
+from sparsekt.training.loop import best_epoch, fit, seeded
+
+
+class Unsupported(InputError):
+    """The model cannot run on this log."""
+
+
+def train(
+    log: Any,
+    model: str = DEFAULT_MODEL,
+    *,
+    out: PathLike | None = None,
+    fold: int = 0,
+    all_students: bool = False,
+    test_after: Moment | None = None,
+    test: bool = True,
+    seed: int = 0,
+    device: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Tracer:
+    """Train a model, validating on `fold` and testing on the test students. `Tracer.training` has the scores.
+
+    With `all_students` there is no test, and only a tenth of the students validate. `test_after` does the same
+    with the answers before a moment, and tests on the later ones. With `out`, the model is saved there, and
+    the same call resumes an interrupted run.
+    """
+    kind, place = find_model(model), pick_device(device)
+    kind.Settings.parse(settings, kind.name)  # before the log, which may take long to read
+    if seed < 0:
+        raise InputError(f"The seed must be 0 or more, not {seed}.")
+    log = read_log(log)
+    if out is not None:
+        check_output(out, *log.source.files)
+
+    split = _split(log, fold, all_students, test_after)
+    vocabulary = Vocabulary.learn(log, split.train)
+    history = vocabulary.encode(log)
+    training, validation = history.subset(split.train), history.subset(split.valid)
+    _check_both_outcomes(log, training, validation)
+    network = build(kind, vocabulary, training, settings, seed).to(place)
+
+    def say(line: str) -> None:
+        if progress:
+            print(line, file=sys.stderr, flush=True)
+
+    say(
+        f"Training {kind.name} on {place}: {len(training):,} answers by {len(training.offsets) - 1:,} students, "
+        f"validating on {len(validation.offsets) - 1:,} others"
+    )
+    run = fingerprint(kind.name, network.settings, seed, *_content(training), *_content(validation))
+    checkpoint = None if out is None else Checkpoint(Path(f"{out}.checkpoint"), run)
+    epochs = fit(network, training, validation, seed, checkpoint, say)
+
+    seen = SeenAnswers.record(log.student_ids, history, split.train | split.valid, salt=bytes.fromhex(run))
+    names = {concept: log.concept_names[concept] for concept in vocabulary.concepts if concept in log.concept_names}
+    tracer = Tracer(network, vocabulary, Averages.learn(training, vocabulary), seen, log.source.reading, names)
+    if out is not None:
+        tracer.save(out)
+    evaluation, best = None, best_epoch(epochs)
+    if test and not all_students:
+        with suppress(NothingToScore):  # a fold column need not name any test students
+            evaluation = tracer.evaluate(log, after=test_after)
+    tracer.training = Training([epoch.seconds for epoch in epochs], epochs.index(best) + 1, best.valid_auc, evaluation)
+    if checkpoint is not None:
+        checkpoint.path.unlink()
+    return tracer
+
+
+def build(kind: type[Model], vocabulary: Vocabulary, train: History, settings: dict[str, Any], seed: int) -> Model:
+    """An untrained network that fits the log."""
+    both = bool(vocabulary.questions and vocabulary.concepts)
+    sizes = Sizes(len(vocabulary.concept_labels) + 1, len(vocabulary.questions) + 1 if both else 0)
+    if kind.needs_questions and not both:
+        lacking = "concepts" if vocabulary.questions else "questions"
+        raise Unsupported(f"{kind.name} needs both questions and concepts, and this log has no {lacking}.")
+    if kind.max_concepts and sizes.concepts - 1 > kind.max_concepts:
+        raise Unsupported(
+            f"{kind.name} takes at most {kind.max_concepts:,} concepts, and this log has {sizes.concepts - 1:,}"
+            f"{'' if vocabulary.concepts else ' questions that serve as concepts'}. Choose another model."
+        )
+    defaults = kind.defaults_for(train, len(chunks(train)), sizes)
+    with seeded(seed, 0):
+        return kind(kind.Settings.parse(defaults | settings, kind.name), sizes)
+
+
+def _split(log: Log, fold: int, all_students: bool, test_after: Moment | None) -> Split:
+    if all_students + (test_after is not None) + (fold != 0) > 1:
+        raise InputError("Give only one of --fold, --all-students and --test-after: each is a way to split.")
+    if test_after is None:
+        return split_all_students(log) if all_students else split_by_fold(log, fold)
+    return split_all_students(log, before=parse_moment(test_after, log.source.reading))
+
+
+def _check_both_outcomes(log: Log, training: History, validation: History) -> None:
+    for role, correct in ("training", training.correct), ("validation", validation.correct[validation.position > 0]):
+        if correct.min() == correct.max():
+            raise InputError(
+                f"Every {role} answer in {log.source.name} is {'right' if correct[0] else 'wrong'}, "
+                "so there is nothing to tell apart. Check the correct column."
+            )
+
+
+def _content(history: History) -> tuple:
+    concepts = history.concept_sets.astype("uint64") + 1
+    each_set = (concepts * concepts * concepts + concepts).sum(1)  # the same however the log numbers its sets
+    return history.offsets, history.question, each_set[history.concept_set], history.correct, history.time

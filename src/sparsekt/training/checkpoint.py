@@ -1,0 +1,57 @@
+"""The state of a run after its last whole epoch, so that an interrupted run can go on."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from sparsekt.files import replacing
+
+
+def fingerprint(*parts: Any) -> str:
+    """A digest of arrays and plain values."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode())
+    return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class Epoch:
+    seconds: float  # the training pass, batching included
+    steps: int
+    loss: float
+    valid_auc: float
+    valid_log_loss: float
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    run: str  # a fingerprint of the data, settings and seed: only the same run may resume
+
+    def save(self, state: list[Tensor], epochs: list[Epoch]) -> None:
+        metadata = {"run": self.run, "epochs": json.dumps([asdict(epoch) for epoch in epochs])}
+        with replacing(self.path) as temporary:
+            tensors = {str(index): tensor.contiguous() for index, tensor in enumerate(state)}
+            safetensors.torch.save_file(tensors, temporary, metadata)
+
+    def restore(self, state: list[Tensor]) -> list[Epoch]:
+        """Fill in the state, and return the epochs done: none, if there is no whole checkpoint of this run."""
+        try:
+            saved = safetensors.safe_open(self.path, "pt")
+        except (FileNotFoundError, safetensors.SafetensorError):
+            return []
+        with saved:
+            metadata = saved.metadata() or {}
+            if metadata.get("run") != self.run:
+                return []
+            for index, tensor in enumerate(state):
+                tensor.copy_(saved.get_tensor(str(index)))
+        return [Epoch(**epoch) for epoch in json.loads(metadata["epochs"])]

@@ -1,0 +1,118 @@
+"""The one training loop."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from sparsekt.data.batch import cut
+from sparsekt.data.history import History
+from sparsekt.data.sequences import chunks, windows
+from sparsekt.errors import InputError
+from sparsekt.models.base import Model
+from sparsekt.training.checkpoint import Checkpoint, Epoch
+from sparsekt.training.metrics import measure
+from sparsekt.training.optimizer import Optimizer
+from sparsekt.training.scoring import run
+
+_PROGRESS = 1e-4  # a smaller gain in validation AUC is kept, but does not renew the patience
+_HOPELESS_LOG_LOSS = 2.0  # a coin scores 0.69
+
+
+@contextmanager
+def seeded(*seed: int) -> Iterator[np.random.Generator]:
+    """Seed PyTorch and a NumPy generator, and afterwards give the caller's random state back."""
+    generator = np.random.default_rng(seed)
+    with torch.random.fork_rng():
+        torch.manual_seed(generator.integers(2**63))
+        yield generator
+
+
+def fit(
+    model: Model,
+    train: History,
+    valid: History,
+    seed: int,
+    checkpoint: Checkpoint | None = None,
+    say: Callable[[str], None] = lambda _: None,
+) -> list[Epoch]:
+    """Train until the validation AUC stops rising, and leave the model with its best weights."""
+    settings = model.settings
+    train, valid = model.prepare(train), model.annotate(valid)
+    optimizer = Optimizer(model, steps_per_epoch=math.ceil(len(chunks(train)) / settings.batch_size))
+    best = {name: tensor.clone() for name, tensor in model.state_dict().items()}
+    state = [*optimizer.state(), *best.values()]
+    epochs = checkpoint.restore(state) if checkpoint else []
+    if epochs:
+        say(f"Resuming after epoch {len(epochs)}")
+
+    while len(epochs) < settings.epochs and _epochs_without_progress(epochs) < settings.patience:
+        started = time.perf_counter()
+        with seeded(seed, len(epochs) + 1) as generator:  # by epoch, so that a resumed run draws the same
+            loss, steps = train_epoch(optimizer, train, generator, sum(epoch.steps for epoch in epochs))
+        seconds = time.perf_counter() - started
+        epochs.append(Epoch(seconds, steps, loss, *_validate(optimizer.averaged(), valid)))
+        improved = best_epoch(epochs) is epochs[-1]
+        if improved:
+            for name, tensor in optimizer.average.state_dict().items():
+                best[name].copy_(tensor)
+        if checkpoint:
+            checkpoint.save(state, epochs)
+        say(
+            f"Epoch {len(epochs):3}  loss {loss:.4f}  validation AUC {epochs[-1].valid_auc:.4f}  "
+            f"{seconds:.1f} s{'  *' if improved else ''}"
+        )
+
+    if best_epoch(epochs).valid_log_loss > _HOPELESS_LOG_LOSS:
+        raise _diverged(model, "its predictions are far worse than a coin's")
+    model.load_state_dict(best)
+    model.eval()
+    return epochs
+
+
+def train_epoch(
+    optimizer: Optimizer, train: History, generator: np.random.Generator, steps_before: int = 0
+) -> tuple[float, int]:
+    """One pass in random order. Returns the mean loss and the number of steps."""
+    model = optimizer.model.train()
+    sequences = chunks(train, model.warm_up, generator if model.warm_up else None)
+    steps = math.ceil(len(sequences) / model.settings.batch_size)
+    total = torch.zeros((), device=model.device)
+    for step, members in enumerate(np.array_split(generator.permutation(len(sequences)), steps)):
+        loss = model.loss(cut(train, sequences[members], hide=generator).to(model.device))
+        loss.backward()
+        optimizer.step(steps_before + step)
+        total += loss.detach()
+    if not total.isfinite():
+        raise _diverged(model, "the loss is no longer a number")
+    return total.item() / steps, steps
+
+
+def best_epoch(epochs: list[Epoch]) -> Epoch:
+    return max(epochs, key=lambda epoch: epoch.valid_auc)
+
+
+def _validate(model: Model, valid: History) -> tuple[float, float]:
+    """Models with a window are validated on plain chunks, which is far quicker; the others as they are served."""
+    plans = [chunks(valid)] if model.context else windows(valid, valid.answered, None)
+    scored = valid.position > 0
+    probability = run(model, valid, plans)[scored]
+    if np.isnan(probability).any():
+        raise _diverged(model, "its predictions are no longer numbers")
+    metrics = measure(valid.correct[scored], probability)
+    assert metrics.auc is not None, "the caller checks that validation has right and wrong answers"
+    return metrics.auc, metrics.log_loss
+
+
+def _epochs_without_progress(epochs: list[Epoch]) -> int:
+    record, since = -math.inf, 0
+    for epoch in epochs:
+        record, since = (epoch.valid_auc, 0) if epoch.valid_auc > record + _PROGRESS else (record, since + 1)
+    return since
+
+
+def _diverged(model: Model, sign: str) -> InputError:
+    return InputError(f"Training diverged: {sign}. Lower learning_rate, now {model.settings.learning_rate:g}.")

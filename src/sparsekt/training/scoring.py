@@ -1,0 +1,37 @@
+"""Running a model over a history, a bounded number of rows at a time."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from sparsekt.data.batch import Batch, cut
+from sparsekt.data.history import History
+from sparsekt.data.sequences import Indices, Sequences, windows
+from sparsekt.data.split import Rows
+from sparsekt.models.base import Model
+
+_ROWS_PER_BATCH = 8192
+
+
+def batches(model: Model, history: History, plans: Iterable[Sequences]) -> Iterator[tuple[Batch, Indices]]:
+    """Each batch, with the history's row behind each of its asked rows."""
+    for sequences in plans:
+        for group in sequences.groups(_ROWS_PER_BATCH):
+            rows, asked = group.rows()
+            yield cut(history, group).to(model.device), rows[asked]
+
+
+@torch.inference_mode()
+def run(model: Model, history: History, plans: Iterable[Sequences]) -> NDArray[np.float32]:
+    """The chance of a right answer in each row of an annotated history, or NaN if no sequence asks for it."""
+    probability = np.full(len(history), np.nan, np.float32)
+    for batch, rows in batches(model, history, plans):
+        probability[rows] = model(batch).double().sigmoid().cpu().numpy()
+    return probability
+
+
+def predict(model: Model, history: History, wanted: Rows) -> NDArray[np.float32]:
+    """What "prediction" means everywhere: each wanted row from as many earlier answers as the model takes."""
+    return run(model, model.annotate(history), windows(history, wanted, model.context))[wanted]

@@ -1,0 +1,62 @@
+import pytest
+import torch
+
+from sparsekt.kernels.dense import add_norm, drop, embed, linear
+
+
+@pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 1, 1), (7, 20, 1), (63, 5, 37), (500, 64, 200)])
+@pytest.mark.parametrize("relu", [False, True])
+def test_linear_equals_reference(matches_reference, rows, inputs, outputs, relu):
+    tensors = torch.randn(rows, inputs), torch.randn(inputs, outputs)
+    matches_reference(lambda *args: linear(*args, relu=relu), *tensors)
+    extras = torch.randn(outputs), torch.randn(rows, outputs)
+    matches_reference(lambda *args: linear(*args, relu=relu), *tensors, *extras)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(1, 3), (63, 37), (900, 64)])
+def test_add_norm_equals_reference(matches_reference, rows, width):
+    x, residual, layer = *(torch.randn(2, rows, width) + 3), torch.randn(2, width)
+    matches_reference(add_norm, x, residual, *layer)
+    matches_reference(lambda x, gain, shift: add_norm(x, None, gain, shift), x, *layer)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(1, 1), (63, 37), (3000, 64)])
+def test_embed_equals_reference(matches_reference, rows, width):
+    index, table = torch.randint(-1, 5, (rows, 3)), torch.randn(5, width)
+    matches_reference(lambda table, onto: embed(table, index, onto), table, torch.randn(rows, width))
+    matches_reference(lambda table: embed(table, index[:, 0]), table)
+
+
+def test_kernels_refuse_what_would_read_outside_memory():
+    with pytest.raises(IndexError):
+        embed(torch.randn(5, 4), torch.tensor([5]))
+    with pytest.raises(ValueError, match="shapes"):
+        linear(torch.randn(5, 4), torch.randn(3, 3))
+
+
+@pytest.mark.parametrize(
+    ("fused", "finish"),
+    [
+        (lambda x: drop(x, 0.3), lambda x: x),
+        (lambda x: linear(x, torch.eye(37), dropout=0.3), lambda x: x),
+        (
+            lambda x: add_norm(x, None, torch.ones(37), torch.zeros(37), 0.3),
+            lambda x: torch.nn.functional.layer_norm(x, (37,)),
+        ),
+    ],
+)
+def test_dropout_uses_one_mask_in_both_passes(fused, finish):
+    x, direction = torch.randn(900, 37, requires_grad=True), torch.randn(900, 37)
+    torch.manual_seed(1)
+    mask = drop(torch.ones(900, 37), 0.3)
+    torch.manual_seed(1)
+    got, expected = fused(x), finish(x * mask)
+    torch.testing.assert_close(got, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(out, x, direction) for out in (got, expected)))
+
+
+def test_dropout_masks_are_unbiased_and_independent():
+    first, second = (drop(torch.ones(400_000), 0.3) for _ in range(2))
+    assert first.mean() == pytest.approx(1, abs=0.005)
+    neighbours = [first.roll(shift) for shift in (1, 2, 16, 64, 256)]
+    assert torch.corrcoef(torch.stack([first, second, *neighbours]))[0, 1:].abs().max() < 0.006
