@@ -78,9 +78,10 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 def load_log(path: Path, reading: dict[str, Any], like: Reading | None = None) -> Log:
     """Read a log, and say on standard error how it was read, what was dropped and what is in doubt."""
     from sparsekt.data.read import read_log
+    from sparsekt.data.review import reading_notes
 
     log = read_log(path, like=like, **reading)
-    typer.echo(repr(log), err=True)
+    typer.echo(reading_notes(log), err=True)
     return log
 
 

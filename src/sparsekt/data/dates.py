@@ -1,7 +1,7 @@
 """Dates written as text.
 
-Arrow reads ISO dates. Any others are cut at the first colon, as in "31/01/2025 2" and "05:33 PM". Millions of
-dates have only thousands of distinct halves, and each of those is parsed once.
+Arrow reads ISO dates. Any others are cut at the first colon, as in "31/01/2025 2" and "05:33 PM". Millions
+of dates have only thousands of distinct halves, and each of those is parsed once.
 """
 
 import re
@@ -91,7 +91,7 @@ def from_local(seconds: Floats, zone: str | None) -> Floats:
 def _read_days(
     column: Column, texts: list[str], index: NDArray[np.int32], given: str | None, usual: str | None
 ) -> tuple[Floats, str | None]:
-    """Days since 1970 of each of `texts`, and NaN for the index -1. One order of day and month must fit all."""
+    """Days since 1970 of each of `texts`, then NaN for the index -1. One order must fit them all."""
 
     def read(order: str) -> Floats:
         known = {text: _day(text, order) for text in set(texts)}
@@ -128,7 +128,7 @@ def _read_days(
 
 
 def _day(text: str, order: str) -> float:
-    """Days since 1970, or NaN. `order` is used only if neither a month's name nor a leading year settles it."""
+    """Days since 1970, or NaN. `order` counts only if no month's name or leading year settles it."""
     numbers = re.findall(r"\d+", re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text))
     words = [word for word in re.findall(r"[^\W\d_]+", text) if not _FILLER.fullmatch(word)]
     months = [str(n) for word in words for n, name in enumerate(_MONTHS, 1) if name.startswith(word.ljust(3))]

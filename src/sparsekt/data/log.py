@@ -27,6 +27,7 @@ class Source:
     dropped: dict[str, int] = field(default_factory=dict)  # rows dropped or merged, by reason
     warnings: tuple[str, ...] = ()  # doubts that the file cannot settle
     files: tuple[Path, ...] = ()
+    layout: str = "a table"  # in words, such as "ASSISTments 2012"
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,72 +1,117 @@
-"""Read a log."""
+"""Reading a log: the one way in for files, folders and data frames."""
 
-import json
-from pathlib import Path
+from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from sparsekt.data.log import NONE, Log, Source
+from sparsekt.data.assemble import assemble
+from sparsekt.data.columns import choose_columns, fits, usual_columns
+from sparsekt.data.concepts import read_concept_table
+from sparsekt.data.formats.datashop import DATASHOP, KDD_CUP
+from sparsekt.data.formats.format import Format
+from sparsekt.data.formats.recognise import open_log, open_side_table
+from sparsekt.data.log import Log
 from sparsekt.data.reading import Reading
+from sparsekt.data.suspicions import check_not_durations, suspicions
+from sparsekt.data.tables.streams import on_disk
+from sparsekt.data.tables.table import Table
+from sparsekt.errors import InputError, unknown_name
 
 
-def read_log(source: Any, *, like: Reading | None = None, **options: Any) -> Log:
+def read_log(source: Any, *, like: Reading | None = None, concept_table: Any = None, **options: Any) -> Log:
+    """Read answers from a file, a folder, or a pandas, Polars or Arrow table. A `Log` is returned as it is.
+
+    `options` are the fields of `Reading`, such as `columns={"student": "Learner"}`.
+    `like` is how an earlier log was read; it applies wherever it fits, and `options` win over it.
+    `concept_table` is a file or frame that gives each question's concepts.
+    """
     if isinstance(source, Log):
         return source
-    if hasattr(source, "columns"):
-        return _build(source if isinstance(source, pd.DataFrame) else source.to_pandas(), "the table", ())
-    path = Path(source)
-    if path.is_dir():
-        frame = _pykt(path)
-    elif path.suffix == ".parquet":
-        frame = pd.read_parquet(path)
-    else:
-        frame = pd.read_csv(path, dtype={"student": str, "question": str, "concepts": str})
-    return _build(frame, path.name, (path,))
+    keywords = [field.name for field in fields(Reading)]
+    for name in options.keys() - keywords:
+        raise unknown_name("reading option", name, [*keywords, "concept_table", "like"])
+    given = Reading(**{name: value for name, value in options.items() if value is not None})
+    like = like or Reading()
 
+    original, format = open_log(source, given, like)
+    _check_options_apply(given, original, format)
+    table, format = format.prepare(original, format, given) if format.prepare else (original, format)
+    reading, like = _settle(table, format, given, like)
 
-def _pykt(folder: Path) -> pd.DataFrame:
-    ids = json.loads((folder / "keyid2idx.json").read_text())
-    raw = {key: {str(index): name for name, index in ids[key].items()} for key in ("uid", "concepts")}
-    rows = pd.concat([pd.read_csv(folder / name, dtype=str) for name in ("train_valid.csv", "test.csv")])
-    rows = rows.assign(concepts=rows.concepts.str.split(","), correct=rows.responses.str.split(","))
-    rows = rows.assign(student=rows.uid.map(raw["uid"]))[["student", "concepts", "correct", "fold"]]
-    rows = rows.explode(["concepts", "correct"], ignore_index=True)
-    return rows.assign(concepts=rows.concepts.map(raw["concepts"])).astype({"correct": int, "fold": int})
+    concepts_of, places = None, table.places
+    if concept_table is not None:
+        if not reading.columns.get("question"):
+            raise InputError(
+                f"{table.name} has no questions to look up in the concept table. Add --column question=HEADER"
+            )
+        side = open_side_table(concept_table, reading.columns["question"])
+        concepts_of = read_concept_table(side, reading.columns["question"], given.concept_separator)
+        places += side.places
 
-
-def _build(frame: pd.DataFrame, name: str, files: tuple[Path, ...]) -> Log:
-    def numbered(column: str) -> Any:
-        if column not in frame:
-            return np.full(len(frame), NONE), np.array([], dtype=object)
-        codes, values = pd.factorize(frame[column])
-        return codes, np.array([str(value) for value in values], dtype=object)
-
-    student, student_ids = numbered("student")
-    question, question_ids = numbered("question")
-    cell, cells = numbered("concepts")
-    index: dict[str, int] = {}
-    sets = [[index.setdefault(part, len(index)) for part in text.split(";")] for text in cells] + [[NONE]]
-    width = max(map(len, sets))
-    time = None
-    if "timestamp" in frame:
-        moments = frame["timestamp"]
-        if not pd.api.types.is_numeric_dtype(moments):
-            moments = (pd.to_datetime(moments, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-        time = moments.to_numpy(np.float64)
-    order = np.lexsort((student,) if time is None else (time, student))
-    offsets = np.concatenate([[0], np.cumsum(np.bincount(student))])
-    return Log(
-        student_ids,
-        question_ids,
-        np.array(list(index), dtype=object),
-        np.array([row + [NONE] * (width - len(row)) for row in sets], dtype=np.int32),
-        offsets,
-        question[order].astype(np.int32),
-        (cell[order] % len(sets)).astype(np.int32),
-        frame["correct"].astype(float).fillna(-1).to_numpy(np.int8)[order],
-        None if time is None else time[order],
-        frame["fold"].to_numpy(np.int8)[order[offsets[:-1]]] if "fold" in frame else None,
-        Source(name, lambda: frame, np.argsort(order), files=files),
+    log = assemble(table, format, reading, like, concepts_of)
+    if "timestamp" not in given.columns | like.columns:
+        check_not_durations(log, table)
+    # Columns joined from other files are not the user's, but a row per step is the only kind there is.
+    shown = original if set(original.headers) <= set(table.headers) else table
+    count = len(log.source.answer_of_row)
+    source = replace(
+        log.source,
+        rows=lambda: _rows(shown, count),
+        warnings=(*log.source.warnings, *suspicions(log)),
+        files=tuple(dict.fromkeys(map(on_disk, places))),
     )
+    pa.default_memory_pool().release_unused()
+    return replace(log, source=source)
+
+
+def _check_options_apply(given: Reading, table: Table, format: Format) -> None:
+    if given.sheet and not table.sheet:
+        raise InputError(f"--sheet is for workbooks, and {table.name} is not one.")
+    if given.concept_model and format.name not in (DATASHOP.name, KDD_CUP.name):
+        raise InputError(f"--concept-model is for DataShop exports, and {table.name} is not one.")
+
+
+def _settle(table: Table, format: Format, given: Reading, like: Reading) -> tuple[Reading, Reading]:
+    """The reading from the user's options, `like` and the format, in that order; and what fits of `like`."""
+    usual = usual_columns(table, taken=given.columns.values())
+    if format.reading.columns:  # then a column that it does not name means something else there
+        usual = {role: header for role, header in usual.items() if role in ("student", "fold")}
+    own = format.reading.columns | {
+        role: h for role, h in usual.items() if role not in format.reading.columns
+    }
+    remembered = dict(like.columns)
+    if given.concept_model:
+        remembered.pop("concepts", None)
+    if like.format in (None, format.name) and fits(table, like.columns):
+        columns = choose_columns(table, given.columns, remembered, own)
+    else:
+        columns = choose_columns(table, given.columns, own, {role: h for role, h in remembered.items() if h})
+        like = Reading()
+
+    if like.columns.get("timestamp") != columns.get("timestamp"):
+        like = replace(like, time_unit=None, date_order=None)
+
+    settings: dict[str, Any] = {"format": format.name, "encoding": table.encoding, "sheet": table.sheet}
+    for name in ("time_unit", "date_order", "dated", "pass_mark"):  # `like` has a say once the cells are seen
+        settings[name] = _first_set(name, given, format.reading)
+    for name in ("time_zone", "concept_separator", "untagged"):
+        settings[name] = _first_set(name, given, like, format.reading)
+    if like.pass_mark is not None and given.pass_mark is None:
+        settings["pass_mark"] = None
+    outcomes = (
+        format.reading.outcomes | like.outcomes | {str(value): m for value, m in given.outcomes.items()}
+    )
+    return Reading(columns, outcomes=outcomes, concept_model=given.concept_model, **settings), like
+
+
+def _first_set(name: str, *readings: Reading) -> Any:
+    return next((value for reading in readings if (value := getattr(reading, name)) is not None), None)
+
+
+def _rows(table: Table, count: int) -> pd.DataFrame:
+    rows = table.rows()
+    if len(rows) != count:
+        raise InputError(f"{table.name} has changed since it was read. Read it again.")
+    return rows

@@ -140,7 +140,7 @@ class _Students:
         self.practised_at = np.zeros_like(self.talent)
         self.now = np.zeros(count)
 
-    def remembered(self, who: Integers, concept: Integers) -> Floats:
+    def remembered(self, who: Integers, concept: Integers) -> NDArray[np.floating]:
         days = (self.now[who] - self.practised_at[who, concept]) / DAY
         return self.learned[who, concept] * np.exp(-days / MEMORY_DAYS)
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from zoneinfo import ZoneInfo
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sparsekt.data.dates import Floats, from_local, read_dates, typed_seconds
-from sparsekt.data.reading import TIME_UNITS, Reading
+from sparsekt.data.reading import Reading
 from sparsekt.data.tables.column import NO_VALUE, NUMBER, Column, as_numbers, blank, flags
 from sparsekt.errors import InputError
 
@@ -39,13 +38,9 @@ def read_times(column: Column, reading: Reading, like: Reading) -> tuple[Floats 
     text = blank(column.text(), _NO_TIME)
     if text.null_count == len(text):
         return None, reading
-    sample = text.slice(pc.index(text.is_valid(), True).as_py(), 100)
-    if not (reading.time_unit or like.time_unit) and _all_match(sample, _DIGITS_OF_A_DATE):
-        if _all_match(text, _DIGITS_OF_A_DATE):
-            spelled = pc.replace_substring_regex(text, _DIGITS_OF_A_DATE, r"\1-\2-\3 \4:\5:\6")
-            text = pc.replace_substring(spelled, " ::", "")
-            sample = text.drop_null().slice(0, 1)
-    if not pc.mean(pc.match_substring_regex(sample, rf"^({NUMBER}|\d+,\d+)$")).as_py() > 0.5:
+    if not (reading.time_unit or like.time_unit):
+        text = _spell_out_dates(text)
+    if pc.mean(pc.match_substring_regex(_sample(text), rf"^({NUMBER}|\d+,\d+)$")).as_py() <= 0.5:
         seconds, order = read_dates(column, text, reading, like.date_order)
         return seconds, replace(reading, date_order=order or like.date_order, dated=True)
     return _read_numbers(column, text, reading, like)
@@ -70,7 +65,7 @@ def parse_moment(value: str | float | date | np.datetime64, reading: Reading) ->
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise InputError(
-            f"{text!r} is not a time. Write it like 2025-09-01 or 2025-09-01T14:30, or as a number in the log's unit."
+            f"{text!r} is not a time. Write 2025-09-01, 2025-09-01T14:30 or a number in the log's unit."
         ) from None
     if reading.dated is False:
         raise InputError(f"The log's times are plain numbers, not dates. Give a number in place of {text}.")
@@ -124,5 +119,14 @@ def _in_seconds(numbers: Floats, unit: str, reading: Reading) -> Floats:
     return numbers / _PER_SECOND[unit] if unit in _PER_SECOND else numbers * _SECONDS_IN[unit]
 
 
-def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(text, pattern)).as_py())
+def _spell_out_dates(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column of 20250901 or 20250901143000 as the dates that they are; any other as it is."""
+    for part in (_sample(text), text):
+        if not pc.all(pc.match_substring_regex(part, _DIGITS_OF_A_DATE)).as_py():
+            return text
+    spelled = pc.replace_substring_regex(text, _DIGITS_OF_A_DATE, r"\1-\2-\3 \4:\5:\6")
+    return pc.replace_substring(spelled, " ::", "")
+
+
+def _sample(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return text.slice(pc.index(text.is_valid(), True).as_py(), 100)

@@ -17,8 +17,9 @@ import pyarrow.parquet
 
 from sparsekt.data.log import NONE, UNANSWERED, Log
 from sparsekt.data.read import read_log
-from sparsekt.data.tables.column import as_text
+from sparsekt.data.tables.column import as_text, join_items
 from sparsekt.data.tables.formulas import guard
+from sparsekt.data.tables.typed import to_arrow
 from sparsekt.errors import InputError
 from sparsekt.files import PathLike, check_output, replacing
 
@@ -51,7 +52,7 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 
 
 def convert(log: Any, out: PathLike | None = None) -> pd.DataFrame:
-    """The log as the standard table, one row an answer, by student and then time. Written to `out` if given."""
+    """The log as the standard table, by student and then time. It is also written to `out`, if given."""
     if out is not None:
         check_table_name(out)
     log = read_log(log)
@@ -60,15 +61,6 @@ def convert(log: Any, out: PathLike | None = None) -> pd.DataFrame:
         check_output(out, *log.source.files)
         write_table(frame, out)
     return frame
-
-
-def to_arrow(column: pd.Series) -> pa.ChunkedArray:
-    try:
-        return pa.chunked_array(pa.table({"cells": pa.array(column, from_pandas=True)})["cells"])
-    except (pa.ArrowException, OverflowError):
-        return pa.chunked_array(
-            [pa.array(column.map(str, na_action="ignore"), pa.string(), from_pandas=True)]
-        )
 
 
 def _standard_table(log: Log) -> pd.DataFrame:
@@ -80,7 +72,7 @@ def _standard_table(log: Log) -> pd.DataFrame:
     if len(log.question_ids):
         columns["question"] = texts(log.question_ids, log.question)
     if len(log.concept_ids):
-        cells = [";".join(log.concept_ids[row[row != NONE]]) or None for row in log.concept_sets]
+        cells = [join_items(log.concept_ids[row[row != NONE]]) or None for row in log.concept_sets]
         columns["concepts"] = texts(cells, log.concept_set)
     columns["correct"] = pd.arrays.IntegerArray(log.correct, log.correct == UNANSWERED)
     if log.time is not None:

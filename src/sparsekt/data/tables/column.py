@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -83,6 +84,21 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         integers = pc.if_else(whole, cells, 0.0).cast(pa.int64()).cast(pa.string())
         return pc.if_else(whole, integers, blank(cells.cast(pa.string()), ["nan"]))
     return cells.cast(pa.string())
+
+
+def join_items(items: Iterable[str]) -> str:
+    """A list as one cell: "a;b", with "\\;" for a semicolon inside an item."""
+    escaped = (item.replace(";", r"\;") for item in items)
+    return ";".join(f"{item} " if item.endswith("\\") else item for item in escaped)
+
+
+def split_items(cell: str, separator: str = ";") -> list[str]:
+    """The distinct items of a cell, in order."""
+    if separator == ";":
+        items = [item.replace(r"\;", ";") for item in re.split(r"(?<!\\);", cell)]
+    else:
+        items = cell.split(separator)
+    return [item for item in dict.fromkeys(item.strip(_PADDING) for item in items) if item]
 
 
 def as_numbers(text: pa.ChunkedArray) -> NDArray[np.float64]:

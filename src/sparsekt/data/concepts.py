@@ -1,0 +1,77 @@
+"""Sets of concepts: from a log's own column, or from a table of questions."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sparsekt.data.columns import usual_columns
+from sparsekt.data.log import NONE
+from sparsekt.data.tables.column import Column, split_items
+from sparsekt.data.tables.table import Table
+from sparsekt.errors import InputError
+
+MAX_CONCEPTS_PER_ANSWER = 50
+TOO_MANY_CONCEPTS = f"more than the limit of {MAX_CONCEPTS_PER_ANSWER} concepts for one question"
+
+
+@dataclass
+class ConceptSets:
+    """Numbers the distinct sets of concepts. A set keeps the order in which it was first written."""
+
+    members: list[tuple[str, ...]] = field(default_factory=list)
+    _numbers: dict[frozenset[str], int] = field(default_factory=dict)
+
+    def number(self, concepts: Iterable[str]) -> int:
+        members = tuple(dict.fromkeys(concepts))
+        if not members:
+            return NONE
+        number = self._numbers.setdefault(frozenset(members), len(self.members))
+        if number == len(self.members):
+            self.members.append(members)
+        return number
+
+    def read(self, column: Column, separator: str | None, missing: Collection[str] = ()) -> NDArray[np.int32]:
+        """The number of each cell's set, or NONE."""
+        index, texts = column.distinct(missing)
+        numbers: list[int] = []
+        for text in texts.to_pylist():
+            concepts = split_items(text, separator or ";")
+            if len(concepts) > MAX_CONCEPTS_PER_ANSWER:
+                raise column.refuse(index == len(numbers), f"lists {TOO_MANY_CONCEPTS}.")
+            numbers.append(self.number(concepts))
+        return np.array([*numbers, NONE], dtype=np.int32)[index]
+
+
+def read_concept_table(table: Table, question_header: str, separator: str | None) -> dict[str, list[str]]:
+    """Each question's concepts, from a row per question, a row per pair, or a Q-matrix of ones and zeros."""
+    roles = usual_columns(table)
+    key = table.find(question_header) or roles.get("question") or table.headers[0]
+    others = [header for header in table.headers if header != key]
+    keys, *columns = table.columns(key, *([roles["concepts"]] if "concepts" in roles else others))
+    question, questions = keys.distinct()
+    concepts_of: dict[str, dict[str, None]] = {name: {} for name in questions.to_pylist()}
+    names = list(concepts_of)
+
+    is_matrix = "concepts" not in roles and len(columns) > 1
+    for column in columns:
+        index, texts = column.distinct(missing=("0", "0.0", "false", "FALSE", "False") if is_matrix else ())
+        cells = texts.to_pylist()
+        if is_matrix and (
+            odd := [n for n, text in enumerate(cells) if text.lower() not in ("1", "1.0", "true", "x")]
+        ):
+            raise column.refuse(
+                index == odd[0],
+                "is not the 1 or 0 of a Q-matrix. If this column holds the concepts, call it 'concepts'.",
+            )
+        for row in np.flatnonzero((index != NONE) & (question != NONE)):
+            found = concepts_of[names[question[row]]]
+            found |= dict.fromkeys(
+                [column.header] if is_matrix else split_items(cells[index[row]], separator or ";")
+            )
+            if len(found) > MAX_CONCEPTS_PER_ANSWER:
+                raise keys.refuse(int(row), f"has {TOO_MANY_CONCEPTS}.")
+    if not any(concepts_of.values()):
+        raise InputError(f"{table.name} gives no question a concept. {table.listing()}")
+    return {name: list(concepts) for name, concepts in concepts_of.items() if concepts}

@@ -1,0 +1,49 @@
+"""Submissions to Peking University's online judge."""
+
+import numpy as np
+import pyarrow as pa
+
+from sparsekt.data.formats.format import Format
+from sparsekt.data.reading import Reading
+from sparsekt.data.tables.table import Table
+
+_FAILURES = (
+    "Wrong Answer",
+    "Compile Error",
+    "Time Limit Exceeded",
+    "Memory Limit Exceeded",
+    "Runtime Error",
+    "Output Limit Exceeded",
+    "Presentation Error",
+    "System Error",
+    "Validator Error",
+)
+
+
+def _number_rows(table: Table, format: Format, _: Reading) -> tuple[Table, Format]:
+    """Two submissions can share a second. Dropping one could change who is long enough, and so the split."""
+
+    def numbers() -> pa.ChunkedArray:
+        (users,) = table.columns("User")
+        return pa.chunked_array([np.arange(len(users.cells))])
+
+    return table.extended({"row number": numbers}), format
+
+
+POJ = Format(
+    "poj",
+    "POJ",
+    Reading(
+        {
+            "student": "User",
+            "question": "Problem",
+            "correct": "Result",
+            "timestamp": "Submit Time",
+            "answer_id": "row number",
+        },
+        outcomes={"Accepted": "right", **dict.fromkeys(_FAILURES, "wrong"), "*": "drop"},
+    ),
+    headers=("User", "Problem", "Result", "Submit Time"),
+    prepare=_number_rows,
+    required=("correct", "timestamp"),
+)

@@ -1,0 +1,207 @@
+"""Rows that are one answer: a row exported twice, or an answer spread over a row per concept.
+
+Left apart, the second row can be predicted from the first, which inflates AUC. A real second attempt looks
+much the same, so rows are joined only on evidence, and that is weighed once for the whole file.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sparsekt.data.concepts import MAX_CONCEPTS_PER_ANSWER, TOO_MANY_CONCEPTS, ConceptSets
+from sparsekt.data.log import NONE
+from sparsekt.errors import InputError
+
+EXPORTED_TWICE = "exported twice"
+MERGED = "merged into one answer with several concepts"
+NEARLY_ALL = 0.98
+Index = NDArray[np.integer]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows by student, then time. An absent question, set, id or attempt number is NONE."""
+
+    student: Index
+    moment: Index  # the same for the rows of one student and time
+    question: Index
+    concept_set: Index
+    correct: Index
+    answer_id: Index
+    attempt: Index
+    time: NDArray[np.float64]  # NaN where there is none
+
+    def __len__(self) -> int:
+        return len(self.student)
+
+    def __getitem__(self, index: Index | NDArray[np.bool_]) -> Rows:
+        return Rows(*(getattr(self, column.name)[index] for column in fields(self)))
+
+
+@dataclass(frozen=True)
+class Repeats:
+    first: Index  # (rows,) the first row of each row's answer
+    concept_set: Index  # (rows,) with the merged set at those first rows
+    dropped: dict[str, int]
+    warnings: list[str]
+
+
+def find_repeats(rows: Rows, sets: ConceptSets, name: str) -> Repeats:
+    first = np.arange(len(rows))
+    has_id = (rows.answer_id != NONE) & _ids_name_answers(rows)
+    proven = has_id | (~np.isnan(rows.time) & _times_name_answers(rows))
+
+    # Only rows that share their moment can be one answer, and in a log with good times those are few.
+    at = np.flatnonzero(np.bincount(rows.moment)[rows.moment] > 1)
+    tied = rows[at]
+    twin = first_alike(
+        tied.moment, tied.question, tied.concept_set, tied.correct, tied.answer_id, tied.attempt
+    )
+    is_repeat = twin != np.arange(len(at))
+    is_copy = is_repeat & proven[at]
+    first[at[is_copy]] = at[twin[is_copy]]
+    doubtful = int((is_repeat & ~is_copy & (tied.question != NONE)).sum())
+    warnings = []
+    if doubtful > (1 - NEARLY_ALL) * len(rows):
+        warnings.append(
+            f"{doubtful:,} rows ({doubtful / len(rows):.0%}) repeat a student's earlier question and "
+            "outcome, and no answer id or exact time tells a new attempt from a row exported twice. They "
+            "are kept; if they are copies, AUC will be too high. Export the time to the second, or an id "
+            "(--column answer_id=HEADER)."
+        )
+
+    at, tied = at[~is_copy], tied[~is_copy]
+    sibling, doubts = _siblings(tied, proven[at], sets)
+    first[at] = at[sibling]
+    concept_set = rows.concept_set.copy()
+    concept_set[at] = _merged_sets(tied.concept_set, sibling, sets, name)
+    dropped = {EXPORTED_TWICE: int(is_copy.sum()), MERGED: int((sibling != np.arange(len(at))).sum())}
+    return Repeats(first[first], concept_set, dropped, warnings + doubts)
+
+
+def first_alike(*keys: Index) -> Index:
+    """For each row, the index of the first row with the same keys."""
+    combined, size = np.zeros(len(keys[0]), dtype=np.int64), 1
+    for key in keys:
+        span = int(key.max(initial=0)) + 3  # keys start at -2 or above
+        if size * span >= 2**63:
+            combined, distinct = pd.factorize(combined)
+            size = len(distinct)
+        combined, size = combined * span + key + 2, size * span
+    group, _ = pd.factorize(combined)  # numbered by first appearance
+    return np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))[group]
+
+
+def _ids_name_answers(rows: Rows) -> bool:
+    """Whether the id is that of an answer, and not of a session, a quiz or the option that was chosen."""
+    has_id = rows.answer_id != NONE
+    ids, student, question = rows.answer_id[has_id], rows.student[has_id], rows.question[has_id]
+    if not _repeats(ids):
+        return True
+
+    def settles(values: Index, *keys: Index) -> bool:
+        return bool((values[first_alike(*keys)] == values).mean() >= NEARLY_ALL)
+
+    if not settles(question, student, ids):
+        return False
+    if (question == NONE).all() and not settles(rows.correct[has_id], student, ids):
+        return False
+    return settles(student, ids) or not settles(question, ids)  # each student's answers may count from 1
+
+
+def _times_name_answers(rows: Rows) -> bool:
+    """Whether different answers have different times, as a constant, a date or a sitting's start do not."""
+    gap = np.diff(rows.time)
+    neighbours = (np.diff(rows.student) == 0) & ~np.isnan(gap)
+    if not (neighbours & (gap > 0) & (gap < 23 * 3_600)).any():
+        return False
+    same_question, same_outcome = np.diff(rows.question) == 0, np.diff(rows.correct) == 0
+    if (rows.question == NONE).all():
+        same_question = np.diff(rows.concept_set) == 0
+    different = neighbours & ~(same_question & same_outcome)
+    apart = (gap[different] > 0).mean() if different.any() else 1.0
+    if apart >= NEARLY_ALL or not (rows.time % 60 > 0).any():
+        return bool(apart >= NEARLY_ALL)
+    # A quiz may be handed in at one second. Then it counts that a question is never tried twice in one.
+    return bool(apart > 0.4) or _too_alike(rows, same_outcome[neighbours & same_question & (gap == 0)])
+
+
+def _too_alike(rows: Rows, agree: NDArray[np.bool_]) -> bool:
+    """Whether these pairs of rows have the same outcome far too often to be separate answers."""
+    rate = (rows.correct == 1).mean()
+    would_differ = len(agree) * 2 * rate * (1 - rate)
+    return bool(would_differ >= 8 and (~agree).sum() <= 0.05 * would_differ)
+
+
+def _siblings(rows: Rows, proven: NDArray[np.bool_], sets: ConceptSets) -> tuple[Index, list[str]]:
+    """For each row the first row of its answer, if the file has a row per concept; and any doubt."""
+    alone = np.arange(len(rows))
+    has_questions, ids_repeat = (rows.question != NONE).any(), _repeats(rows.answer_id)
+    if not len(rows) or not (has_questions or ids_repeat or not np.isnan(rows.time).all()):
+        return alone, []
+    if any(len(members) > 1 for members in sets.members) and not (ids_repeat and proven.any()):
+        return alone, []
+
+    # The second row with a concept belongs to the second attempt, wherever in the file it is.
+    asking = first_alike(rows.moment, rows.question, rows.attempt, *([rows.answer_id] if ids_repeat else []))
+    if (rows.concept_set[asking] == rows.concept_set).all():
+        return alone, []
+    turn = _count_before(first_alike(asking, rows.concept_set))
+    first = first_alike(asking, turn)
+    later = first != alone
+    agree = (rows.correct[first] == rows.correct)[later]
+
+    # If the file has a row per concept, a question with several has them each time that it is asked.
+    of_spread_question = np.isin(rows.question, rows.question[later]) & ~later
+    is_usual = (np.bincount(first)[first[of_spread_question]] > 1).mean() > 0.5
+    is_adjacent = (np.diff(first, prepend=NONE) == 0)[later].mean() > 0.5
+    ids_differ = (rows.answer_id[first] != rows.answer_id)[later].any()
+    is_proven = proven[later].all() and not ids_differ and (has_questions or ids_repeat)
+    is_plain = has_questions and not ids_differ and is_usual and is_adjacent and agree.all()
+    if not (is_proven or is_plain or (is_usual and _too_alike(rows, agree))):
+        is_likely = has_questions and is_usual and is_adjacent
+        return alone, [_graded_apart(int(later.sum()))] if is_likely else []
+    return first_alike(first, rows.correct), [] if agree.all() else [_graded_apart(int((~agree).sum()))]
+
+
+def _graded_apart(count: int) -> str:
+    return (
+        f"{count:,} rows look like further concepts of one answer, but such rows differ in outcome, so they "
+        "are kept apart. If each concept of an answer is marked on its own, AUC will be too high."
+    )
+
+
+def _merged_sets(concept_set: Index, first: Index, sets: ConceptSets, name: str) -> Index:
+    """`concept_set`, with the union of each answer's sets at its first row."""
+    merged = concept_set.copy()
+    later = np.flatnonzero(first != np.arange(len(first)))
+    place = _count_before(first[later])
+    if place.max(initial=0) + 2 > MAX_CONCEPTS_PER_ANSWER:
+        raise InputError(f"{name} spreads an answer over {place.max() + 2} rows: {TOO_MANY_CONCEPTS}.")
+    for step in range(place.max(initial=-1) + 1):
+        row = later[place == step]
+        so_far, added = merged[first[row]], concept_set[row]
+        example, pair = np.unique(first_alike(so_far, added), return_inverse=True)
+        unions = [
+            sets.number(
+                concept
+                for number in (so_far[i], added[i])
+                if number != NONE
+                for concept in sets.members[number]
+            )
+            for i in example
+        ]
+        merged[first[row]] = np.array(unions)[pair]
+    return merged
+
+
+def _count_before(group: Index) -> Index:
+    return pd.Series(group).groupby(group, sort=False).cumcount().to_numpy()
+
+
+def _repeats(ids: Index) -> bool:
+    return bool(np.bincount(ids[ids != NONE]).max(initial=0) > 1)

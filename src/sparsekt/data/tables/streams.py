@@ -1,0 +1,77 @@
+"""The bytes and text of a file, which may be compressed or inside a zip archive."""
+
+import bz2
+import gzip
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+from charset_normalizer import from_bytes
+
+from sparsekt.errors import InputError
+
+Place = Path | zipfile.Path
+BLOCK = 1 << 20
+_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+
+
+@contextmanager
+def open_bytes(place: Place) -> Iterator[IO[bytes]]:
+    """The file's content, decompressed. A failure to read it becomes an `InputError`."""
+    try:
+        with place.open("rb") as raw:
+            start = raw.read(6)
+            raw.seek(0)
+            decompress = next(
+                (opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None
+            )
+            yield decompress(raw) if decompress else raw
+    except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {place.name}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+@contextmanager
+def open_text(place: Place, encoding: str) -> Iterator[IO[str]]:
+    """The file's text, without a byte-order mark and with its line ends as they are."""
+    try:
+        with open_bytes(place) as stream:
+            yield io.TextIOWrapper(stream, "utf-8-sig" if is_utf8(encoding) else encoding, newline="")
+    except UnicodeError as error:
+        raise InputError(
+            f"{place.name} is not all {encoding} text. Name its encoding with --encoding."
+        ) from error
+
+
+def find_encoding(place: Place, usual: str | None = None) -> str:
+    """UTF-8, UTF-16, or else the `usual` encoding or cp1252, judged where the file stops being ASCII."""
+    with open_bytes(place) as stream:
+        while (block := stream.read(BLOCK)) and block.isascii():
+            pass
+        while not block[-1:].isascii() and len(block) < 2 * BLOCK and (more := stream.read(2)):
+            block += more  # to the end of a character
+    legacy = usual if usual and not usual.lower().startswith("utf") else "cp1252"
+    # Ids are not prose, so no text is too odd to accept.
+    best = from_bytes(block, cp_isolation=["utf_8", "utf_16", legacy], threshold=float("inf")).best()
+    if best is None:
+        raise InputError(
+            f"{place.name} is not UTF-8, UTF-16 or {legacy} text. Name its encoding with --encoding."
+        )
+    return best.encoding.replace("_", "-")
+
+
+def is_utf8(encoding: str) -> bool:
+    return encoding.lower().replace("_", "").replace("-", "") in ("utf8", "utf8sig")
+
+
+def folder_of(place: Place) -> Place:
+    return cast(Place, (place.absolute() if isinstance(place, Path) else place).parent)
+
+
+def on_disk(place: Place) -> Path:
+    """The file that must not be overwritten: for a member of an archive, the archive."""
+    return place if isinstance(place, Path) else Path(str(place.root.filename))
