@@ -21,7 +21,7 @@ def matches_reference():
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
         generator = torch.Generator().manual_seed(1)
         loss = sum((out * torch.randn(out.shape, generator=generator)).sum() for out in outputs)
-        return *outputs, *torch.autograd.grad(loss, leaves)
+        return *outputs, *torch.autograd.grad(loss, leaves, materialize_grads=True)
 
     def check(operation, *inputs):
         fused, plain = (run(operation, inputs, dtype) for dtype in (torch.float32, torch.float64))

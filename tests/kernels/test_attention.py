@@ -80,7 +80,9 @@ class TestWeightsByHand:
         assert weights(self.scores, Rule(Selection.TOPK, 4), dtype) == pytest.approx([0.1, 0.5, 0.15, 0.25])
 
     def test_topk_keeps_ties(self, dtype):
-        assert weights([1, 1, 0, 1], Rule(Selection.TOPK, 2), dtype) == pytest.approx([1 / 3, 1 / 3, 0, 1 / 3])
+        assert weights([1, 1, 0, 1], Rule(Selection.TOPK, 2), dtype) == pytest.approx(
+            [1 / 3, 1 / 3, 0, 1 / 3]
+        )
 
     def test_soft_stops_once_the_share_is_reached(self, dtype):
         kept = [weight > 0 for weight in weights(self.scores, Rule(Selection.SOFT, 0.8), dtype)]
@@ -105,7 +107,9 @@ def test_tied_and_extreme_scores_stay_inside_the_range(rule, scale, dtype):
     position = torch.arange(63, dtype=dtype)[:, None].expand(63, 8)
     mean_position = attend(x, x, position, causal([63]), 2, rule)
     assert (mean_position[1:] <= position[:-1] + 1e-3).all()
-    torch.testing.assert_close(attend(x, x, position * 0 + 1, causal([63]), 2, rule)[1:], position[1:] * 0 + 1)
+    torch.testing.assert_close(
+        attend(x, x, position * 0 + 1, causal([63]), 2, rule)[1:], position[1:] * 0 + 1
+    )
 
 
 @every_rule

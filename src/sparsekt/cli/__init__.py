@@ -1,0 +1,29 @@
+"""The `sparsekt` command: arguments in, text out."""
+
+import sys
+
+import typer
+
+from sparsekt.cli import experiments, logs, models
+from sparsekt.errors import InputError
+
+app = typer.Typer(
+    help="Knowledge tracing: from students' past answers, predict their next ones.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for panel, commands in {
+    "Models": (models.demo, models.train, models.evaluate, models.predict, models.relations),
+    "Logs": (logs.inspect, logs.convert, logs.fetch),
+    "Experiments": (experiments.benchmark, experiments.sweep),
+}.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="sparsekt")
+    except (InputError, OSError) as error:  # the system's own words name the file and the cause
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

@@ -24,6 +24,8 @@ class History:
     concept_sets: NDArray[np.int32]  # (sets, most) at least one concept each, padded with -1
     correct: NDArray[np.int8]  # (rows,) 1, 0 or UNANSWERED
     time: NDArray[np.float64] | None = None  # (rows,) seconds, or NaN
+    # (rows,) a number for each question asked, known or not, or -1: it shows when a student meets one again
+    item: NDArray[np.int32] | None = None
     features: NDArray[np.generic] | None = None  # (rows, ...) whatever the model has worked out for each row
 
     def __len__(self) -> int:
@@ -53,5 +55,6 @@ class History:
             concept_set=self.concept_set[rows],
             correct=self.correct[rows],
             time=None if self.time is None else self.time[rows],
+            item=None if self.item is None else self.item[rows],
             features=None if self.features is None else self.features[rows],
         )

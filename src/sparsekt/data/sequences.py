@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +52,7 @@ class Sequences:
         """Runs of sequences with about so many rows each."""
         group = (np.cumsum(self.lengths) - self.lengths) // rows
         borders = [*np.flatnonzero(np.diff(group, prepend=-1)), len(self)]
-        return (self[start:stop] for start, stop in zip(borders, borders[1:], strict=False))
+        return (self[start:stop] for start, stop in pairwise(borders))
 
 
 def chunks(history: History, warm_up: int = 0, shift: np.random.Generator | None = None) -> Sequences:
@@ -82,7 +83,11 @@ def windows(history: History, wanted: Rows, context: int | None) -> Iterator[Seq
     for block in range(0, len(targets), _ROWS_PLANNED_AT_ONCE):
         at = targets[block : block + _ROWS_PLANNED_AT_ONCE]
         rows = order[at]
-        first, position, answered = history.offsets[student[rows]], history.position[rows], history.answered[rows]
+        first, position, answered = (
+            history.offsets[student[rows]],
+            history.position[rows],
+            history.answered[rows],
+        )
         if context is None:
             begin, apart = first, np.zeros(len(at), bool)
         else:

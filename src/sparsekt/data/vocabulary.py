@@ -54,18 +54,21 @@ class Vocabulary:
             raise InputError(f"The model needs a {needed} column, and {log.source.name} has none.")
         question = _lookup(self.questions, log.question_ids, UNKNOWN)[log.question]
         if not self.concepts:
-            return History(log.offsets, question, question, self.question_concepts, log.correct, log.time)
+            return History(log.offsets, question, question, self.question_concepts, log.correct, log.time, log.question)
 
         given = _lookup(self.concepts, log.concept_ids, NONE)[log.concept_sets]
         usual = self.question_concepts
         sets = np.full((len(given) + len(usual), max(given.shape[1], usual.shape[1])), NONE, np.int32)
         sets[: len(given), : given.shape[1]], sets[len(given) :, : usual.shape[1]] = given, usual
         concept_set = np.where((given[:, 0] != NONE)[log.concept_set], log.concept_set, len(given) + question)
-        return History(log.offsets, question, concept_set, sets, log.correct, log.time)
+        return History(log.offsets, question, concept_set, sets, log.correct, log.time, log.question)
 
     def count_unknown(self, log: Log) -> dict[str, int]:
         """How many of the log's ids are new, of the kinds that the model uses."""
-        kinds = {"questions": (self.questions, log.question_ids), "concepts": (self.concepts, log.concept_ids)}
+        kinds = {
+            "questions": (self.questions, log.question_ids),
+            "concepts": (self.concepts, log.concept_ids),
+        }
         return {kind: len(set(ids).difference(known)) if known else 0 for kind, (known, ids) in kinds.items()}
 
 

@@ -23,7 +23,8 @@ def attend(
     slope: Tensor | None = None,  # (heads,) each score loses slope × distance
     decay: Tensor | None = None,  # (heads,) or else it shrinks at this rate, as in AKT
     dropout: float = 0.0,
-    kept: Tensor | None = None,  # (queries, heads, longest range + 1) zeros, to receive the weights by distance
+    kept: Tensor
+    | None = None,  # (queries, heads, longest range + 1) zeros, to receive the weights by distance
 ) -> Tensor:
     """Each query's weighted average of the values in its range, or zeros if the range is empty."""
     if slope is not None and decay is not None:

@@ -22,7 +22,9 @@ class Ranges:
     own: Tensor | None = None
 
     def __getitem__(self, queries: Tensor | slice) -> "Ranges":
-        return Ranges(self.start[queries], self.stop[queries], None if self.own is None else self.own[queries])
+        return Ranges(
+            self.start[queries], self.stop[queries], None if self.own is None else self.own[queries]
+        )
 
     @cached_property
     def table(self) -> Tensor:

@@ -33,7 +33,7 @@ class AttentionSettings(Settings):
     width: int = 64
     heads: int = 4
     blocks: int = 2
-    dropout: float = 0.2
+    dropout: float = 0.1
     feed_forward_width: int | None = None  # widths left unset follow `width`
 
 
@@ -54,7 +54,9 @@ class MultiHead(nn.Module):
     def __init__(self, settings: AttentionSettings, rule: Rule = DENSE, tied: bool = False) -> None:
         super().__init__()
         width = settings.width
-        bound = ((3 if tied else 1.5) / width) ** 0.5  # Xavier's, for each map alone or for three as one matrix
+        bound = (
+            (3 if tied else 1.5) / width
+        ) ** 0.5  # Xavier's, for each map alone or for three as one matrix
         self.query = None if tied else Linear(width, width).start_from(bound)
         self.key, self.value = Linear(width, width).start_from(bound), Linear(width, width).start_from(bound)
         self.out = Linear(width, width).start_from()
@@ -69,7 +71,9 @@ class MultiHead(nn.Module):
             recorded.append(kept)
         dropout = self.dropout * self.training
         v = self.value(values)
-        return self.out(attend(q, k, v, ranges, self.heads, self.rule, dropout=dropout, kept=kept, **distance))
+        return self.out(
+            attend(q, k, v, ranges, self.heads, self.rule, dropout=dropout, kept=kept, **distance)
+        )
 
 
 class Block(nn.Module):

@@ -57,6 +57,11 @@ class Model(nn.Module):
         return cross_entropy(self(batch), batch.at_asked(batch.correct))
 
     @property
+    def dropout(self) -> float:
+        """The rate in force: 0 outside training."""
+        return self.settings.dropout * self.training
+
+    @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
 

@@ -83,7 +83,10 @@ class Linear(nn.Module):
         if isinstance(x, Embedded) and self._projects_tables(x):
             # The bias goes into the first table, so each row must name at least one of its rows.
             biases = [self.bias] + [None] * len(x.lookups)
-            projected = ((linear(table, self.weight, bias), index) for (table, index), bias in zip(x.lookups, biases, strict=False))
+            projected = (
+                (linear(table, self.weight, bias), index)
+                for (table, index), bias in zip(x.lookups, biases, strict=False)
+            )
             return Embedded(*projected).onto(onto)
         return linear(dense(x), self.weight, self.bias, onto, self.relu, self.dropout * self.training)
 

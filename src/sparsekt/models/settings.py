@@ -15,12 +15,12 @@ _UNBOUNDED = {"batch_size", "epochs", "patience"}
 class Settings:
     """What the trainer needs. Each model's settings extend these, and may change their defaults."""
 
-    learning_rate: float = 1e-3
+    learning_rate: float = 3e-3
     batch_size: int = 64  # sequences a step
-    weight_decay: float = 0.0
+    weight_decay: float = 0.1  # decoupled, as in AdamW
     averaging: float = 1.0  # the model kept is a running average of about so many epochs' weights
     epochs: int = 200  # at most
-    patience: int = 4  # epochs without a better validation AUC
+    patience: int = 5  # epochs without a better validation AUC
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], model: str) -> Self:
@@ -41,7 +41,7 @@ class Settings:
             raise InputError(f"The setting {name} must be {condition}, not {getattr(self, name)}.")
 
 
-def _number(name: str, value: Any, kind: Any) -> float | None:
+def _number(name: str, value: Any, kind: Any) -> Any:
     whole = kind not in (float, "float")
     if value is None and "None" in str(kind):
         return None

@@ -27,6 +27,7 @@ class SparseKTTopK(SimpleKT):
 @dataclass(frozen=True)
 class SoftSettings(RetrieverSettings):
     k: float = 0.9  # share of the probability kept; 1 is simpleKT
+    weight_decay: float = 0.25
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,12 +19,14 @@ from sparsekt.data.reading import Reading
 from sparsekt.data.split import MIN_ANSWERS, count_by_student, from_moment
 from sparsekt.data.times import parse_moment
 from sparsekt.data.vocabulary import Vocabulary
+from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
-from sparsekt.files import PathLike
+from sparsekt.files import PathLike, check_output
 from sparsekt.models.base import Model, Sizes
 from sparsekt.models.registry import find_model
 from sparsekt.tracing import model_file
 from sparsekt.tracing.averages import Averages
+from sparsekt.tracing.relations import most_frequent, sum_attention
 from sparsekt.tracing.seen import SeenAnswers
 from sparsekt.training import scoring
 from sparsekt.training.device import pick_device
@@ -41,7 +45,9 @@ class Evaluation(Metrics):
     baseline_auc: float | None  # of each question's average in training, on the same answers
     seen_in_training: int  # answers that served as history only
     unknown: dict[str, int]  # how many of the log's questions and concepts are new to the model
-    answers: pd.DataFrame = field(repr=False, compare=False)  # those scored: student, position, correct, p_correct
+    answers: pd.DataFrame = field(
+        repr=False, compare=False
+    )  # those scored: student, position, correct, p_correct
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "answers"}
@@ -123,6 +129,48 @@ class Tracer:
             p_correct=np.where(answer == NONE, np.float32("nan"), probability[answer]),
             seen_in_training=seen[answer] & (answer != NONE),
         )
+
+    def relations(
+        self, log: Any, out: PathLike | None = None, *, lift: bool = False, show: int = 6
+    ) -> pd.DataFrame:
+        """Attention from each later concept (columns) to each earlier one (rows), most frequent first.
+
+        As in the paper it is summed, then scaled to run from 0 to 1. With `lift` it is instead divided by what
+        even attention would give, which takes out how often the two concepts meet. The folder `out` gets the
+        matrix, and a heat map of the first `show` concepts.
+        """
+        log, history = self.encode(log)
+        concepts = most_frequent(history)
+        if not len(concepts) or show < 1:
+            raise InputError(
+                f"There is nothing to show: {show=}, and the model knows {len(concepts)} of the log's concepts."
+            )
+        if out is not None:
+            check_output(Path(out, "relations.csv"), *log.source.files)
+        attention, even = sum_attention(self.model, history, concepts)
+        if lift:
+            matrix = attention / np.where(even > 0, even, np.nan)
+        else:
+            matrix = (attention - attention.min()) / (np.ptp(attention) or 1)
+        names = self.name_concepts([self.vocabulary.concept_labels[concept - 1] for concept in concepts], log)
+        frame = pd.DataFrame(matrix, pd.Index(names, name="earlier"), pd.Index(names, name="later"))
+        if out is not None:
+            from sparsekt.figures import heat_map  # Matplotlib is slow to import
+
+            write_table(frame.reset_index(allow_duplicates=True), Path(out, "relations.csv"))
+            label = "Attention, relative to even" if lift else "Attention, summed and scaled"
+            heat_map(frame.iloc[:show, :show], label, Path(out, "relations"))
+        return frame
+
+    def name_concepts(self, ids: list[str], log: Log) -> list[str]:
+        """Names where there are any, with the id added to those that several concepts share."""
+        known = self.concept_names | log.concept_names
+        names = [known.get(concept, concept) for concept in ids]
+        uses = Counter(names)
+        return [
+            name if uses[name] == 1 else f"{name} ({concept})"
+            for name, concept in zip(names, ids, strict=True)
+        ]
 
     def save(self, path: PathLike) -> None:
         description = {

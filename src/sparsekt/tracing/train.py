@@ -75,22 +75,30 @@ def train(
     checkpoint = None if out is None else Checkpoint(Path(f"{out}.checkpoint"), run)
     epochs = fit(network, training, validation, seed, checkpoint, say)
 
-    seen = SeenAnswers.record(log.student_ids, history, split.train | split.valid, salt=bytes.fromhex(run))
-    names = {concept: log.concept_names[concept] for concept in vocabulary.concepts if concept in log.concept_names}
-    tracer = Tracer(network, vocabulary, Averages.learn(training, vocabulary), seen, log.source.reading, names)
+    seen = SeenAnswers.record(log.student_ids, history, split.train | split.valid, salt=_salt(network))
+    names = {
+        concept: log.concept_names[concept] for concept in vocabulary.concepts if concept in log.concept_names
+    }
+    tracer = Tracer(
+        network, vocabulary, Averages.learn(training, vocabulary), seen, log.source.reading, names
+    )
     if out is not None:
         tracer.save(out)
     evaluation, best = None, best_epoch(epochs)
     if test and not all_students:
         with suppress(NothingToScore):  # a fold column need not name any test students
             evaluation = tracer.evaluate(log, after=test_after)
-    tracer.training = Training([epoch.seconds for epoch in epochs], epochs.index(best) + 1, best.valid_auc, evaluation)
+    tracer.training = Training(
+        [epoch.seconds for epoch in epochs], epochs.index(best) + 1, best.valid_auc, evaluation
+    )
     if checkpoint is not None:
-        checkpoint.path.unlink()
+        checkpoint.path.unlink(missing_ok=True)
     return tracer
 
 
-def build(kind: type[Model], vocabulary: Vocabulary, train: History, settings: dict[str, Any], seed: int) -> Model:
+def build(
+    kind: type[Model], vocabulary: Vocabulary, train: History, settings: dict[str, Any], seed: int
+) -> Model:
     """An untrained network that fits the log."""
     both = bool(vocabulary.questions and vocabulary.concepts)
     sizes = Sizes(len(vocabulary.concept_labels) + 1, len(vocabulary.questions) + 1 if both else 0)
@@ -116,7 +124,10 @@ def _split(log: Log, fold: int, all_students: bool, test_after: Moment | None) -
 
 
 def _check_both_outcomes(log: Log, training: History, validation: History) -> None:
-    for role, correct in ("training", training.correct), ("validation", validation.correct[validation.position > 0]):
+    for role, correct in (
+        ("training", training.correct),
+        ("validation", validation.correct[validation.position > 0]),
+    ):
         if correct.min() == correct.max():
             raise InputError(
                 f"Every {role} answer in {log.source.name} is {'right' if correct[0] else 'wrong'}, "
@@ -125,6 +136,16 @@ def _check_both_outcomes(log: Log, training: History, validation: History) -> No
 
 
 def _content(history: History) -> tuple:
-    concepts = history.concept_sets.astype("uint64") + 1
-    each_set = (concepts * concepts * concepts + concepts).sum(1)  # the same however the log numbers its sets
-    return history.offsets, history.question, each_set[history.concept_set], history.correct, history.time
+    return (
+        history.offsets,
+        history.question,
+        history.concept_set,
+        history.concept_sets,
+        history.correct,
+        history.time,
+    )
+
+
+def _salt(network: Model) -> bytes:
+    """Differs between models, yet a repeated run writes the same file."""
+    return bytes.fromhex(fingerprint(*(weight.detach().cpu().numpy() for weight in network.parameters())))

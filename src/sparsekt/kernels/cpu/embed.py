@@ -55,7 +55,7 @@ class Embed(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> tuple:  # type: ignore[override]
+    def backward(ctx: Any, d_out: Tensor) -> tuple:
         d_table = None
         if ctx.needs_input_grad[0]:
             # Each thread sums into its own copy of the table, which pays only if the table is small.

@@ -27,16 +27,21 @@ def _run_parts(parts: int, arguments: tuple) -> None:
     if parts == 1:
         _body(0, 1, *arguments)
     else:
-        held = stack_address(arguments)  # a parallel loop cannot take nested tuples, but it can take a pointer
+        held = stack_address(
+            arguments
+        )  # a parallel loop cannot take nested tuples, but it can take a pointer
         for part in prange(parts):
             _body(np.int64(part), parts, *held[0])
 
 
 def _as_arrays(arguments: tuple) -> tuple:
-    return tuple(
-        x.detach().contiguous().numpy() if isinstance(x, Tensor) else _as_arrays(x) if type(x) is tuple else x
-        for x in arguments
-    )
+    arrays = list(arguments)
+    for index, x in enumerate(arguments):
+        if type(x) is tuple:
+            arrays[index] = _as_arrays(x)
+        elif type(x) not in (int, float):
+            arrays[index] = x.contiguous().numpy()
+    return tuple(arrays)
 
 
 def kernel(body: Callable[..., None]) -> Callable[..., None]:

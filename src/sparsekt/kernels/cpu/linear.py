@@ -30,7 +30,9 @@ def _forward(part: int, parts: int, x: Array, layer: tuple, onto: Array, options
                     y += load_first(address(bias), column, left)
                 if len(onto):
                     y += load_first(address(onto), at, left)
-                store_first(address(out), at, dropped(maximum(y, 0.0) if relu else y, dropout, seed, at), left)
+                store_first(
+                    address(out), at, dropped(maximum(y, 0.0) if relu else y, dropout, seed, at), left
+                )
 
 
 @kernel
@@ -54,34 +56,44 @@ def _backward(part: int, parts: int, saved: tuple, options: tuple, d_out: Array,
                 store_first(d_bias, column, load_first(d_bias, column, left) + gradient, left)
         product_transposed(d_weight, rows_from(x, first, 0), d_sum, (inputs, rows, outputs), True)
         if len(d_x):
-            product(rows_from(d_x, first, 0), d_sum, rows_from(transposed, 0, 0), (rows, outputs, inputs), False)
+            product(
+                rows_from(d_x, first, 0), d_sum, rows_from(transposed, 0, 0), (rows, outputs, inputs), False
+            )
 
 
-def layer_gradients(x: Tensor, d_out: Tensor) -> tuple[Tensor, Tensor]:
-    """The gradients of a plain linear layer's weight and bias."""
+def layer_gradients(x: Tensor, d_out: Tensor) -> Tensor:
+    """The gradient of a plain linear layer: (inputs + 1, outputs), with the bias last."""
     parts = parts_for(x.numel() * d_out.shape[1])
     d_layer = torch.zeros(parts, x.shape[1] + 1, d_out.shape[1])
     _backward(parts, (x, ABSENT[2], ABSENT[2]), (0, 0.0, 0), d_out, (ABSENT[2], d_layer, ABSENT[2]))
-    d_layer = sum_parts(d_layer)
-    return d_layer[:-1], d_layer[-1]
+    return sum_parts(d_layer)
 
 
 class Linear(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, onto: Tensor | None, relu: bool, dropout: float
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        onto: Tensor | None,
+        relu: bool,
+        dropout: float,
     ) -> Tensor:
         if x.dim() != 2 or x.shape[1] != len(weight):  # the kernel does not check
             raise ValueError(f"Cannot multiply shapes {tuple(x.shape)} and {tuple(weight.shape)}.")
         out = torch.empty(len(x), weight.shape[1])
         ctx.save_for_backward(x, weight, out if relu else ABSENT[2])
-        ctx.options, ctx.parts = (int(relu), float(dropout), draw_seed(dropout)), parts_for(len(x) * weight.numel())
+        ctx.options, ctx.parts = (
+            (int(relu), float(dropout), draw_seed(dropout)),
+            parts_for(len(x) * weight.numel()),
+        )
         layer = weight, ABSENT[1] if bias is None else bias
         _forward(ctx.parts, x, layer, ABSENT[2] if onto is None else onto.expand_as(out), ctx.options, out)
         return out
 
     @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> tuple:  # type: ignore[override]
+    def backward(ctx: Any, d_out: Tensor) -> tuple:
         x, weight, out = ctx.saved_tensors
         needed = ctx.needs_input_grad
         d_x = torch.empty(x.shape) if needed[0] else ABSENT[2]

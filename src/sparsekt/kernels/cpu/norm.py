@@ -1,5 +1,6 @@
 """Dropout, alone and fused with a residual sum and layer norm."""
 
+import math
 from typing import Any
 
 import torch
@@ -26,7 +27,7 @@ class Dropout(torch.autograd.Function):
         return Dropout.backward(ctx, x)[0]  # the same mask, either way
 
     @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> tuple:  # type: ignore[override]
+    def backward(ctx: Any, d_out: Tensor) -> tuple:
         d_x = torch.empty(d_out.shape)
         _drop(parts_for(8 * d_x.numel()), d_out.reshape(-1), *ctx.options, d_x.view(-1))
         return d_x, None
@@ -51,7 +52,7 @@ def _forward(part: int, parts: int, inputs: tuple, rate: float, seed: int, outpu
             store_first(z, at, load_first(z, at, left) - mean, left)
             centred = load_first(z, at, left)  # read back, so that lanes past the end are 0
             squares += centred * centred
-        scale = scales[row] = (total(squares) / width + EPSILON) ** -0.5
+        scale = scales[row] = 1 / math.sqrt(total(squares) / width + EPSILON)
         for column in range(0, width, LANES):
             at, left = row * width + column, width - column
             value = load_first(z, at, left) * scale
@@ -85,7 +86,9 @@ def _backward(part: int, parts: int, saved: tuple, rate: float, seed: int, gradi
 
 class AddNorm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, residual: Tensor | None, gain: Tensor, shift: Tensor, rate: float) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, residual: Tensor | None, gain: Tensor, shift: Tensor, rate: float
+    ) -> Tensor:
         out, scales = torch.empty(x.shape), torch.empty(len(x))
         normal = out if torch.is_inference_mode_enabled() else torch.empty(x.shape)
         ctx.save_for_backward(normal, scales, gain)
@@ -95,7 +98,7 @@ class AddNorm(torch.autograd.Function):
         return out
 
     @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> tuple:  # type: ignore[override]
+    def backward(ctx: Any, d_out: Tensor) -> tuple:
         d_x, d_sum = torch.empty(d_out.shape), torch.empty(d_out.shape)
         d_layer = torch.zeros(ctx.parts, 2, d_out.shape[1])
         _backward(ctx.parts, ctx.saved_tensors, *ctx.options, (d_out, d_x, d_sum, d_layer))

@@ -17,6 +17,11 @@ def rows_from(array: Array, row: int, column: int) -> Matrix:
     return advance(address(array), row * width + column), width
 
 
+@compiled
+def row_at(array: Array, row: int) -> Pointer:
+    return advance(address(array), row * array.shape[1])
+
+
 def _register_tile(lanes: int, ragged: bool) -> Any:
     """Compile the product for up to 8 rows and one vector of columns, whose sums stay in registers."""
     full, load, store, load_first, store_first = registers(lanes)
@@ -60,7 +65,10 @@ def _product(out: Matrix, a: Matrix, a_step: int, b: Matrix, shape: tuple[int, i
         width = WIDE if columns - column >= WIDE else min(LANES, columns - column)
         panel = (advance(b[0], column), b[1])
         for row in range(0, rows, _ROWS):
-            target, strip = (advance(out[0], row * out[1] + column), out[1]), (advance(a[0], row * a[1]), a[1])
+            target, strip = (
+                (advance(out[0], row * out[1] + column), out[1]),
+                (advance(a[0], row * a[1]), a[1]),
+            )
             if width == WIDE:
                 _wide_tile(target, strip, a_step, panel, (rows - row, depth, width), add)
             else:

@@ -15,7 +15,10 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-Vector = Mask = Pointer = Any  # for annotations: these types exist only in compiled code
+# For annotations: these types exist only in compiled code.
+Vector = Any
+Mask = Any
+Pointer = Any
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8
@@ -28,7 +31,9 @@ def compiled(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call: once for each set of types, not for each constant passed."""
     dispatcher = njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
     resolve = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda arguments, keywords: resolve(tuple(map(_plain, arguments)), keywords)
+    dispatcher.get_call_template = lambda arguments, keywords: resolve(
+        tuple(map(_plain, arguments)), keywords
+    )
     return dispatcher
 
 
@@ -161,13 +166,25 @@ def registers(lanes: int) -> tuple[Any, Any, Any, Any, Any]:
         index = ir.VectorType(_INT, lanes)(list(range(lanes)))
         return to.icmp_signed("<", index, _repeat(to, to.trunc(count, _INT), lanes))
 
+    # A masked store is slow to read back, and some processors have none, so a whole vector goes the plain way.
     def emit_load_first(_: Any, to: Any, __: Any, v: list) -> Any:
-        name = f"llvm.masked.load.v{lanes}f32.p0"
-        return _call(to, name, vector, locate(to, v), _INT(4), first(to, v[2]), vector(None))
+        name, loaded = f"llvm.masked.load.v{lanes}f32.p0", cgutils.alloca_once(to, vector)
+        with to.if_else(to.icmp_signed(">=", v[2], v[2].type(lanes)), likely=True) as (whole, part):
+            with whole:
+                to.store(to.load(locate(to, v), align=4), loaded)
+            with part:
+                to.store(
+                    _call(to, name, vector, locate(to, v), _INT(4), first(to, v[2]), vector(None)), loaded
+                )
+        return to.load(loaded)
 
     def emit_store_first(_: Any, to: Any, __: Any, v: list) -> None:
         name = f"llvm.masked.store.v{lanes}f32.p0"
-        _call(to, name, ir.VoidType(), v[2], locate(to, v), _INT(4), first(to, v[3]))
+        with to.if_else(to.icmp_signed(">=", v[3], v[3].type(lanes)), likely=True) as (whole, part):
+            with whole:
+                to.store(v[2], locate(to, v), align=4)
+            with part:
+                _call(to, name, ir.VoidType(), v[2], locate(to, v), _INT(4), first(to, v[3]))
 
     def emit_store(_: Any, to: Any, __: Any, v: list) -> None:
         to.store(v[2], locate(to, v), align=4)
@@ -205,7 +222,9 @@ def _lowest_bits_as_exponent(_: Any, x: Vector) -> tuple:
     return _lanewise(lambda to, v: to.bitcast(to.shl(to.bitcast(v, _INTS), _INTS(23)), _FLOATS), (x,))
 
 
-_ROUNDER = 1.5 * 2**23 + 127  # adding it leaves the nearest integer, plus the exponent's bias, in the low bits
+_ROUNDER = (
+    1.5 * 2**23 + 127
+)  # adding it leaves the nearest integer, plus the exponent's bias, in the low bits
 
 
 @compiled

@@ -1,0 +1,112 @@
+"""CPU time of a training epoch, or of windowed scoring, beside the peer's model of the same size.
+
+    python benchmarks/speed.py data/assist2015 --models sparsekt-topk,sparsekt-soft
+    python benchmarks/speed.py data/assist2017.csv.gz --models sparsekt-topk --task score
+    python benchmarks/speed.py data/assist2015            # the 11 baselines
+
+Our time is measured, batching included, and scaled up if `--share` is below 1. The peer's is its median batch
+times its number of batches, without its data loading.
+"""
+
+import argparse
+import math
+import resource
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+
+import numpy as np
+from harness import PEER_PYTHON, PYKT_SETTINGS, SPARSEKT_SETTINGS, ask_peer, padded
+
+import sparsekt
+from sparsekt.data.sequences import chunks, windows
+from sparsekt.data.split import split_by_fold
+from sparsekt.data.vocabulary import Vocabulary
+from sparsekt.models.registry import find_model
+from sparsekt.tracing.train import build
+from sparsekt.training.loop import train_epoch
+from sparsekt.training.optimizer import Optimizer
+from sparsekt.training.scoring import predict
+
+
+def with_questions_and_times(log):
+    """Made-up ones, for the models that need them."""
+    question = np.random.default_rng(0).integers(1000, size=len(log), dtype=np.int32)
+    ids = np.arange(1000).astype(str).astype(object)
+    return replace(log, question=question, question_ids=ids, time=np.arange(len(log)) * 60.0)
+
+
+def sample(history, share):
+    students = len(history.offsets) - 1
+    chosen = np.random.default_rng(0).permutation(students) < max(2, share * students)
+    return history.subset(history.by_row(chosen))
+
+
+def measure(name, options):
+    """Seconds and peak gigabytes, ours and then the peer's."""
+    kind, log = find_model(name), sparsekt.read_log(options.log)
+    if kind.needs_questions and not len(log.question_ids):
+        log = with_questions_and_times(log)
+    split = split_by_fold(log, 0)
+    vocabulary = Vocabulary.learn(log, split.train)
+    history = vocabulary.encode(log)
+    model = build(kind, vocabulary, history, PYKT_SETTINGS.get(name, SPARSEKT_SETTINGS), seed=0)
+
+    training, optimizer = options.task == "train", Optimizer(model, steps_per_epoch=100)
+    history = model.prepare(history.subset(split.train if training else ~split.train & ~split.valid))
+
+    def plan(part):
+        return [chunks(part)] if training else list(windows(part, part.answered, model.context))
+
+    def rows(part):
+        return sum(sequences.lengths.sum() for sequences in plan(part))
+
+    def seconds_for(part):
+        began = time.perf_counter()
+        if training:
+            train_epoch(optimizer, part, np.random.default_rng(0))
+        else:
+            predict(model.eval(), part, part.answered)
+        return (time.perf_counter() - began) * rows(history) / rows(part)
+
+    seconds_for(sample(history, 0.005))  # warm-up
+    seconds = seconds_for(sample(history, options.share))
+    ours = seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    if name not in (*PYKT_SETTINGS, "sparsekt-topk"):
+        return *ours, math.nan, math.nan
+
+    data = padded(history, plan(history)[0][:4096])
+    batch_seconds, peak = ask_peer(options.peer_python, model, options.task, data, budget=options.budget)
+    return *ours, batch_seconds * sum(map(len, plan(history))) / model.settings.batch_size, peak
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("log")
+    parser.add_argument("--models", default=",".join(PYKT_SETTINGS))
+    parser.add_argument("--task", choices=["train", "score"], default="train")
+    parser.add_argument("--share", type=float, default=1.0, help="of the students, for our side")
+    parser.add_argument(
+        "--budget", type=float, default=5.0, help="seconds for the peer; at least two batches"
+    )
+    parser.add_argument("--peer-python", default=PEER_PYTHON)
+    options = parser.parse_args()
+
+    print("| Model | Ours, s | Peer, s | Ratio | Ours, GB | Peer, GB |\n|---|--:|--:|--:|--:|--:|")
+    ratios = []
+    for name in options.models.split(","):
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:  # so that each has its own peak memory
+            ours, our_peak, peer, peer_peak = process.submit(measure, name, options).result()
+        ratios += [peer / ours] if math.isfinite(peer) else []
+        print(
+            f"| {name} | {ours:.2f} | {peer:.1f} | {peer / ours:.1f}× | {our_peak:.2f} | {peer_peak:.2f} |",
+            flush=True,
+        )
+    if ratios:
+        print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}×")
+
+
+if __name__ == "__main__":
+    main()

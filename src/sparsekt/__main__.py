@@ -1,0 +1,3 @@
+from sparsekt.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""Arguments that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sparsekt.errors import InputError
+
+LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="A table of answers, or a research data set.")]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`.")]
+Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
+Set = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A setting of the model, such as k=7.")
+]
+Epochs = Annotated[int | None, typer.Option(help="Train for at most so many epochs.")]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result on one machine.")]
+Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda. Default: the best one present.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def parse_settings(texts: list[str] | None, epochs: int | None, models: list[str]) -> dict[str, Any]:
+    from sparsekt.models.registry import find_model
+
+    settings: dict[str, Any] = dict(name_and_value("--set", text) for text in texts or [])
+    if epochs is not None:
+        settings["epochs"] = epochs
+    for kind in map(
+        find_model, models
+    ):  # now, before a long read, and before a name can pass for an argument
+        own = {name.removeprefix(f"{kind.name}:"): value for name, value in settings.items()}
+        kind.Settings.parse(
+            {name: own[name] for name in own if len(models) == 1 or ":" not in name}, kind.name
+        )
+    return settings
+
+
+def name_and_value(flag: str, text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"{flag} takes NAME=VALUE, not {text!r}.")
+    return name.strip().replace("-", "_"), value.strip()
+
+
+def show(as_json: bool, facts: dict[str, Any], text: str) -> None:
+    typer.echo(json.dumps(facts) if as_json else text)

@@ -1,0 +1,112 @@
+"""One independent run of an experiment, and its folder, from which it is resumed or reused."""
+
+import json
+import time
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sparsekt.data.log import Log
+from sparsekt.data.write import write_table
+from sparsekt.errors import InputError
+from sparsekt.files import replacing
+from sparsekt.models.registry import find_model
+from sparsekt.tracing.train import Unsupported, train
+from sparsekt.training.checkpoint import fingerprint
+
+DONE, UNSUPPORTED, FAILED = "done", "unsupported", "failed"
+
+Result = dict[str, Any]  # plain JSON, with a "status"
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    log: Log
+    digest: str
+
+    @classmethod
+    def of(cls, name: str, log: Log) -> "Dataset":
+        """Keeps only what a run needs, so that it can be sent to another process."""
+        ids = (ids.tolist() for ids in (log.student_ids, log.question_ids, log.concept_ids))
+        arrays = log.concept_sets, log.offsets, log.question, log.concept_set, log.correct, log.time, log.fold
+        source = replace(log.source, rows=pd.DataFrame, answer_of_row=np.empty(0, np.int64))
+        return cls(name, replace(log, source=source), fingerprint(*ids, *arrays))
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    label: str
+    folder: Path
+    dataset: Dataset
+    model: str
+    fold: int
+    settings: dict[str, Any]
+    seed: int
+    device: str | None
+    test: bool
+
+    @property
+    def key(self) -> str:
+        """All that decides the result. Defaults count, as they may change between versions."""
+        settings = find_model(self.model).Settings.parse(self.settings, self.model)
+        choices = self.model, self.fold, sorted(self.settings), settings, self.seed, self.test
+        return fingerprint(self.dataset.digest, version("sparsekt"), *choices)
+
+    def earlier_result(self) -> Result | None:
+        try:
+            result = json.loads((self.folder / "result.json").read_text())
+        except (FileNotFoundError, json.JSONDecodeError):
+            return None
+        whole = not self.test or (self.folder / "predictions.parquet").exists()
+        return result if whole and result.get("key") == self.key else None
+
+    def perform(self) -> Result:
+        try:
+            return self._train()
+        except Unsupported as error:
+            return {"status": UNSUPPORTED, "error": str(error)}
+        except Exception as error:  # one failed run must not stop the others
+            return {"status": FAILED, "error": str(error) if isinstance(error, InputError) else repr(error)}
+
+    def _train(self) -> Result:
+        started = time.perf_counter()
+        (self.folder / "result.json").unlink(
+            missing_ok=True
+        )  # it would vouch for files that are about to change
+        options: dict[str, Any] = {
+            "fold": self.fold,
+            "test": self.test,
+            "seed": self.seed,
+            "device": self.device,
+        }
+        tracer = train(
+            self.dataset.log,
+            self.model,
+            out=self.folder / "model.skt",
+            progress=False,
+            **options,
+            **self.settings,
+        )
+        training = tracer.training
+        assert training is not None
+        result = {"status": DONE, "key": self.key, "valid_auc": training.valid_auc}
+        if self.test:
+            if training.test is None:
+                raise InputError(f"{self.dataset.name} has no test students: no fold is -1.")
+            write_table(training.test.answers, self.folder / "predictions.parquet")
+            result |= training.test.to_dict()
+        result |= {
+            "seconds": round(time.perf_counter() - started, 1),
+            "epochs": len(training.epoch_seconds),
+            "best_epoch": training.best_epoch,
+            "seed": self.seed,
+            "settings": asdict(tracer.model.settings),
+        }
+        with replacing(self.folder / "result.json") as temporary:
+            temporary.write_text(json.dumps(result, indent=2))
+        return result

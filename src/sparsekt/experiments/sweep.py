@@ -1,0 +1,64 @@
+"""Validation AUC against one setting. The test students play no part."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sparsekt.data.write import write_table
+from sparsekt.errors import InputError
+from sparsekt.experiments.benchmark import read_datasets
+from sparsekt.experiments.runner import perform_all
+from sparsekt.experiments.runs import DONE, Run
+from sparsekt.figures import sweep_curve
+from sparsekt.files import PathLike
+from sparsekt.models.registry import find_model
+
+
+def sweep(
+    log: Any,
+    model: str,
+    over: Mapping[str, Iterable[Any]],
+    out: PathLike,
+    *,
+    folds: Iterable[int] = (0,),
+    seed: int = 0,
+    device: str | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Train once for each value in `over`, such as {"k": [1, 2, 3]}, and each fold. Returns a row a run."""
+    kind, folds = find_model(model), list(dict.fromkeys(folds))
+    name = next(iter(over), "")
+    parsed = [kind.Settings.parse(settings | {name: value}, kind.name) for value in over.get(name, ())]
+    if len(over) != 1 or not parsed or name in settings:
+        raise InputError("Sweep over one setting that is not also fixed, with its values: k=1,2,3, say.")
+    values = sorted({getattr(each, name) for each in parsed})
+    (dataset,) = read_datasets([log], folds, Path(out, "sweep.csv"))
+    runs = [
+        Run(
+            label=f"{name}={value}, fold {fold}",
+            folder=Path(out, "runs", kind.name, f"{name}={value}", f"fold{fold}"),
+            dataset=dataset,
+            model=kind.name,
+            fold=fold,
+            settings=settings | {name: value},
+            seed=seed,
+            device=device,
+            test=False,
+        )
+        for value in values
+        for fold in folds
+    ]
+    outcomes = zip(runs, perform_all(runs, workers, progress), strict=True)
+    rows = [result | {name: run.settings[name], "fold": run.fold} for run, result in outcomes]
+    results = pd.DataFrame(rows, columns=[name, "fold", "valid_auc", "seconds", "status", "error"])
+
+    done = results[results.status == DONE].drop(columns=["status", "error"])
+    if done.empty:
+        raise InputError(f"No run of the sweep finished. {results.error.iloc[0]}")
+    write_table(done, Path(out, "sweep.csv"))
+    sweep_curve(done, name, f"{kind.name} on {dataset.name}", Path(out, "sweep"))
+    return results

@@ -1,0 +1,158 @@
+"""Pieces of the step-by-step kernels: small layers and recurrent cells, forward and backward.
+
+A layer is an array (inputs + 1, outputs) whose last row is the bias.
+"""
+
+import torch
+from torch import Tensor
+
+from sparsekt.kernels.cpu.launch import Array
+from sparsekt.kernels.cpu.product import Matrix, product, product_transposed, rows_from
+from sparsekt.kernels.cpu.simd import (
+    LANES,
+    Pointer,
+    Vector,
+    address,
+    advance,
+    compiled,
+    exp,
+    load_first,
+    store_first,
+)
+
+SAVED = 5  # widths that a cell keeps for its backward pass
+
+
+def longest_first(offsets: Tensor) -> Tensor:
+    """An order of the sequences in which dealing them out by turns gives each thread about the same work."""
+    return torch.argsort(offsets.diff(), descending=True, stable=True)
+
+
+@compiled
+def sigmoid(x: Vector) -> Vector:
+    return 1.0 / (1.0 + exp(0.0 - x))
+
+
+@compiled
+def tanh(x: Vector) -> Vector:
+    return 2.0 / (1.0 + exp(-2.0 * x)) - 1.0
+
+
+@compiled
+def row_of(matrix: Matrix, row: int) -> Pointer:
+    return advance(matrix[0], row * matrix[1])
+
+
+@compiled
+def add_first(out: Pointer, at: int, x: Vector, count: int) -> None:
+    store_first(out, at, load_first(out, at, count) + x, count)
+
+
+@compiled
+def copy(out: Pointer, source: Pointer, width: int) -> None:
+    for at in range(0, width, LANES):
+        store_first(out, at, load_first(source, at, width - at), width - at)
+
+
+@compiled
+def add(out: Pointer, source: Pointer, width: int, scale: float) -> None:
+    for at in range(0, width, LANES):
+        add_first(out, at, load_first(source, at, width - at) * scale, width - at)
+
+
+@compiled
+def affine(out: Matrix, x: Matrix, layer: Array, rows: int) -> None:
+    inputs, outputs = layer.shape[0] - 1, layer.shape[1]
+    for row in range(rows):
+        copy(row_of(out, row), advance(address(layer), inputs * outputs), outputs)
+    product(out, x, rows_from(layer, 0, 0), (rows, inputs, outputs), True)
+
+
+@compiled
+def affine_backward(d_x: Matrix, x: Matrix, d_out: Matrix, rows: int, layer: tuple, add_to_x: bool) -> None:
+    """`layer` is the transposed layer and the layer's gradient, which is added to."""
+    transposed, d_layer = layer
+    inputs, outputs = d_layer.shape[0] - 1, d_layer.shape[1]
+    product_transposed(rows_from(d_layer, 0, 0), x, d_out, (inputs, rows, outputs), True)
+    for row in range(rows):
+        add(advance(address(d_layer), inputs * outputs), row_of(d_out, row), outputs, 1.0)
+    product(d_x, d_out, rows_from(transposed, 0, 0), (rows, outputs, inputs), add_to_x)
+
+
+@compiled
+def _get(x: Pointer, block: int, width: int, at: int) -> Vector:
+    return load_first(x, block * width + at, width - at)
+
+
+@compiled
+def _put(x: Pointer, block: int, width: int, at: int, value: Vector) -> None:
+    store_first(x, block * width + at, value, width - at)
+
+
+@compiled
+def lstm_cell(state: Pointer, x: Pointer, hidden: Pointer, saved: Pointer, width: int) -> None:
+    """Update `state`, which is [h; c], from the projected input and the projected h."""
+    for at in range(0, width, LANES):
+        enter = sigmoid(_get(x, 0, width, at) + _get(hidden, 0, width, at))
+        stay = sigmoid(_get(x, 1, width, at) + _get(hidden, 1, width, at))
+        new = tanh(_get(x, 2, width, at) + _get(hidden, 2, width, at))
+        show = sigmoid(_get(x, 3, width, at) + _get(hidden, 3, width, at))
+        before = _get(state, 1, width, at)
+        cell = stay * before + enter * new
+        _put(state, 0, width, at, show * tanh(cell))
+        _put(state, 1, width, at, cell)
+        kept = (enter, stay, new, show, before)
+        for block in range(SAVED):
+            _put(saved, block, width, at, kept[block])
+
+
+@compiled
+def lstm_cell_backward(d_state: Pointer, d_x: Pointer, d_hidden: Pointer, saved: Pointer, width: int) -> None:
+    """Leaves in `d_state` the earlier state's gradient, but for the part that flows through `d_hidden`."""
+    for at in range(0, width, LANES):
+        enter, stay, new = _get(saved, 0, width, at), _get(saved, 1, width, at), _get(saved, 2, width, at)
+        show, before, d_h = _get(saved, 3, width, at), _get(saved, 4, width, at), _get(d_state, 0, width, at)
+        squashed = tanh(stay * before + enter * new)
+        d_cell = _get(d_state, 1, width, at) + d_h * show * (1.0 - squashed * squashed)
+        _put(d_state, 0, width, at, d_h * 0.0)
+        _put(d_state, 1, width, at, d_cell * stay)
+        gradients = (
+            d_cell * new * enter * (1.0 - enter),
+            d_cell * before * stay * (1.0 - stay),
+            d_cell * enter * (1.0 - new * new),
+            d_h * squashed * show * (1.0 - show),
+        )
+        for block in range(4):
+            _put(d_x, block, width, at, gradients[block])
+            _put(d_hidden, block, width, at, gradients[block])
+
+
+@compiled
+def gru_cell(state: Pointer, x: Pointer, hidden: Pointer, saved: Pointer, width: int) -> None:
+    for at in range(0, width, LANES):
+        reset = sigmoid(_get(x, 0, width, at) + _get(hidden, 0, width, at))
+        stay = sigmoid(_get(x, 1, width, at) + _get(hidden, 1, width, at))
+        recalled, before = _get(hidden, 2, width, at), _get(state, 0, width, at)
+        new = tanh(_get(x, 2, width, at) + reset * recalled)
+        _put(state, 0, width, at, new + stay * (before - new))
+        kept = (reset, stay, new, recalled, before)
+        for block in range(SAVED):
+            _put(saved, block, width, at, kept[block])
+
+
+@compiled
+def gru_cell_backward(d_state: Pointer, d_x: Pointer, d_hidden: Pointer, saved: Pointer, width: int) -> None:
+    for at in range(0, width, LANES):
+        reset, stay, new = _get(saved, 0, width, at), _get(saved, 1, width, at), _get(saved, 2, width, at)
+        recalled, before = _get(saved, 3, width, at), _get(saved, 4, width, at)
+        d_h = _get(d_state, 0, width, at)
+        d_new = d_h * (1.0 - stay) * (1.0 - new * new)
+        gradients = (
+            d_new * recalled * reset * (1.0 - reset),
+            d_h * (before - new) * stay * (1.0 - stay),
+            d_new,
+        )
+        _put(d_state, 0, width, at, d_h * stay)
+        for block in range(3):
+            _put(d_x, block, width, at, gradients[block])
+            _put(d_hidden, block, width, at, gradients[block] if block < 2 else d_new * reset)

@@ -1,0 +1,40 @@
+"""DKT+ (Yeung and Yeung, 2018): DKT, trained also to recall the answer just given and to change smoothly."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from sparsekt.data.batch import Batch
+from sparsekt.kernels.dense import linear
+from sparsekt.models.base import cross_entropy
+from sparsekt.models.dkt import DKT, DKTSettings
+
+
+@dataclass(frozen=True)
+class DKTPlusSettings(DKTSettings):
+    reconstruction: float = 0.01  # λ_r
+    waviness_l1: float = 0.003  # λ_1
+    waviness_l2: float = 3.0  # λ_2
+
+
+class DKTPlus(DKT):
+    name = "dkt+"
+    Settings = DKTPlusSettings
+    max_concepts = 10_000  # training computes every concept's output at every step
+
+    def loss(self, batch: Batch) -> Tensor:
+        state, settings = self.knowledge(batch), self.settings
+        loss = cross_entropy(self.out(state, batch.concepts), batch.correct)
+        later = batch.position > 0
+        if later.any():
+            recalled = self.out(state, batch.concepts[batch.previous])
+            loss = loss + settings.reconstruction * cross_entropy(
+                recalled[later], batch.correct[batch.previous][later]
+            )
+
+        change = (
+            linear(state, self.out.weight.T, self.out.bias[:, 0]).sigmoid().diff(dim=0)
+        )  # (rows - 1, concepts)
+        waviness = (settings.waviness_l1 * change.abs() + settings.waviness_l2 * change.square()).mean(1)
+        counted = batch.position[1:] > 1
+        return loss + (waviness * counted).sum() / counted.sum().clamp(min=1)

@@ -1,0 +1,75 @@
+"""HawkesKT (Wang et al., 2021): each earlier answer excites the next one, by an amount that fades with time.
+
+logit = bias[question] + bias[concepts] + Σ α exp(−β log_L Δ), as `kernels/excitation.py` defines it
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparsekt.data.batch import Batch
+from sparsekt.data.history import History
+from sparsekt.kernels.excitation import excite
+from sparsekt.models.base import Model, Sizes
+from sparsekt.models.layers import Embedding, dense
+from sparsekt.models.settings import Settings
+
+
+@dataclass(frozen=True)
+class HawkesSettings(Settings):
+    width: int = 64
+    log_base: float = 5.0  # L
+    l2_penalty: float = 1e-5
+    learning_rate: float = 5e-3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require("log_base", self.log_base > 1, "above 1")
+
+
+class HawkesKT(Model):
+    name = "hawkes"
+    Settings = HawkesSettings
+    needs_questions = True
+    usual_gap: Tensor
+
+    def __init__(self, settings: HawkesSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        self.cause = Embedding(2 * sizes.concepts, 2 * settings.width, scale=0.01)  # for α, then for β
+        self.effect = Embedding(sizes.concepts, 2 * settings.width, scale=0.01)
+        self.question_bias = Embedding(sizes.questions, 1, scale=0.01)
+        self.concept_bias = Embedding(sizes.concepts, 1, scale=0.01)
+        self.register_buffer("usual_gap", torch.zeros(()))  # seconds; 0 if training had no times
+
+    def prepare(self, train: History) -> History:
+        if train.time is not None:
+            gaps = np.diff(train.time)[train.position[1:] > 0]
+            if (gaps > 0).any():
+                self.usual_gap.fill_(float(np.median(gaps[gaps > 0])))
+        return self.annotate(train)
+
+    def annotate(self, history: History) -> History:
+        """A clock for every row. One without a time comes the usual gap after the answer before it."""
+        gap = float(self.usual_gap)
+        time = history.time if history.time is not None and gap else np.full(len(history), np.nan)
+        known = history.answered & ~np.isnan(time)
+        anchor = np.maximum.accumulate(np.where(known, np.arange(len(history)), -1))
+        anchored = anchor >= history.by_row(history.offsets[:-1])
+        guess = np.where(anchored, (time - gap * history.position)[anchor], 0) + gap * history.position
+        return replace(history, features=np.where(np.isnan(time), guess, time))
+
+    def forward(self, batch: Batch) -> Tensor:
+        assert batch.features is not None
+        concepts, clock = batch.at_asked(batch.concepts), batch.features
+        effect, cause = dense(self.effect(concepts)), dense(self.cause(batch.interactions))
+        scale = 1 / math.log(self.settings.log_base)
+        excitation = excite(effect, cause, batch.at_asked(clock), clock, batch.at_asked(batch.past), scale)
+        bias = self.question_bias(batch.at_asked(batch.question)) + self.concept_bias(concepts)
+        return dense(bias).squeeze(1) + excitation
+
+    def loss(self, batch: Batch) -> Tensor:
+        squares = sum(weight.square().sum() for weight in self.parameters())
+        return super().loss(batch) + self.settings.l2_penalty / 2 * squares

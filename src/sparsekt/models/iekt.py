@@ -1,0 +1,135 @@
+"""IEKT (Long et al., 2021): a GRU with two policies, learned by policy gradient.
+
+Before an answer one policy picks the student's level of cognition, and after it the other picks how much they
+took from it. Training samples the picks step by step, then scores them in one differentiable pass.
+Prediction takes the likeliest picks, so that it is repeatable.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from sparsekt.data.batch import Batch
+from sparsekt.kernels.dense import drop, embed, linear
+from sparsekt.kernels.recurrent import running_sum
+from sparsekt.models.base import Model, Sizes, cross_entropy
+from sparsekt.models.layers import Embedding, Linear, dense
+from sparsekt.models.recurrent import GRU, Recurrent
+from sparsekt.models.settings import Settings
+
+
+@dataclass(frozen=True)
+class IEKTSettings(Settings):
+    width: int = 64
+    layers: int = 1
+    cognition_levels: int = 10
+    acquisition_levels: int = 10
+    policy_weight: float = 40.0  # λ
+    discount: float = 0.93  # γ
+    dropout: float = 0.0
+
+
+class MLP(nn.Module):
+    """ReLU layers as wide as the input, dropout, and a linear output."""
+
+    def __init__(self, width: int, outputs: int, settings: IEKTSettings) -> None:
+        super().__init__()
+        self.first, self.dropout = Linear(width, width, relu=True), settings.dropout
+        self.rest = nn.Sequential(*(Linear(width, width, relu=True) for _ in range(settings.layers - 1)))
+        self.out = Linear(width, outputs)
+
+    def after_first(self, x: Tensor) -> Tensor:
+        return self.out(drop(self.rest(x), self.dropout * self.training))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.after_first(self.first(x))
+
+
+class IEKT(Model):
+    name = "iekt"
+    Settings = IEKTSettings
+    needs_questions = True
+
+    def __init__(self, settings: IEKTSettings, sizes: Sizes) -> None:
+        super().__init__(settings, sizes)
+        d = settings.width
+        self.concept, self.question = Embedding(sizes.concepts, d), Embedding(sizes.questions, d)
+        self.cognition = Embedding(settings.cognition_levels, 2 * d)
+        self.acquisition = Embedding(settings.acquisition_levels, 2 * d)
+        self.cognition_policy = MLP(3 * d, settings.cognition_levels, settings)
+        self.acquisition_policy = MLP(12 * d, settings.acquisition_levels, settings)
+        self.predictor = MLP(5 * d, 1, settings)
+        self.gru = Recurrent(GRU, 4 * d, d)
+        nn.init.uniform_(self.gru.get_parameter("input.weight"), -((4 * d) ** -0.5), (4 * d) ** -0.5)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return batch.at_asked(self._roll_out(batch, self._questions(batch))[0])
+
+    def loss(self, batch: Batch) -> Tensor:
+        v = self._questions(batch)
+        with torch.inference_mode():
+            rolled_out = self._roll_out(batch, v)
+        sampled_logits, cognition, acquisition = (x.clone() for x in rolled_out)
+        h = embed(self.gru(self._gru_input(v, acquisition, batch.correct), batch.offsets), batch.previous)
+
+        expected = sampled_logits > 0
+        lengths = batch.offsets.diff()
+        reward = (expected == batch.correct) / lengths.repeat_interleave(lengths).to(v.dtype)
+        gain = running_sum(reward[:, None], batch.offsets, self.settings.discount, reverse=True).squeeze(1)
+        before = self.cognition_policy(torch.cat([v, h], 1))
+        after = self._acquisition_scores(h, v, batch.correct, expected, self._acquisition_maps())
+        surprise = sum(
+            functional.cross_entropy(scores, picked, reduction="none")
+            for scores, picked in ((before, cognition), (after, acquisition))
+        )
+        policy_loss = self.settings.policy_weight * (gain * surprise).mean()
+        return cross_entropy(self._logits(h, v, cognition), batch.correct) + policy_loss
+
+    def _roll_out(self, batch: Batch, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each row's logit and its two picks."""
+        logits, after = v.new_empty(len(batch)), v.new_zeros(len(batch) + 1, self.settings.width)
+        cognition, acquisition = torch.empty_like(batch.position), torch.empty_like(batch.position)
+        maps = self._acquisition_maps()
+        for rows in batch.position.argsort(stable=True).split(batch.position.bincount().tolist()):
+            h, asked, correct = after[batch.previous[rows]], v[rows], batch.correct[rows]
+            cognition[rows] = level = self._pick(self.cognition_policy(torch.cat([asked, h], 1)))
+            logits[rows] = logit = self._logits(h, asked, level)
+            acquisition[rows] = level = self._pick(
+                self._acquisition_scores(h, asked, correct, logit > 0, maps)
+            )
+            one_step_each = torch.arange(len(rows) + 1, device=rows.device)
+            after[rows] = self.gru(self._gru_input(asked, level, correct), one_step_each, h)
+        return logits, cognition, acquisition
+
+    def _pick(self, scores: Tensor) -> Tensor:
+        return (scores - torch.empty_like(scores).exponential_().log() if self.training else scores).argmax(1)
+
+    def _questions(self, batch: Batch) -> Tensor:
+        return torch.cat([dense(self.concept(batch.concepts)), dense(self.question(batch.question))], 1)
+
+    def _logits(self, h: Tensor, v: Tensor, cognition: Tensor) -> Tensor:
+        return self.predictor(torch.cat([h, v, dense(self.cognition(cognition))], 1)).squeeze(1)
+
+    def _gru_input(self, v: Tensor, acquisition: Tensor, correct: Tensor) -> Tensor:
+        taken = dense(self.acquisition(acquisition))
+        return torch.where(correct[:, None] == 1, torch.cat([v, taken], 1), torch.cat([taken, v], 1))
+
+    def _acquisition_maps(self) -> list[Tensor]:
+        """The policy reads [r u; (1 − r) u; r̂ u; (1 − r̂) u], so its first layer is one of four maps of u."""
+        right, wrong, expected_right, expected_wrong = self.acquisition_policy.first.weight.chunk(4)
+        return [answer + guess for answer in (wrong, right) for guess in (expected_wrong, expected_right)]
+
+    def _acquisition_scores(
+        self, h: Tensor, v: Tensor, correct: Tensor, expected: Tensor, maps: list[Tensor]
+    ) -> Tensor:
+        case, policy = 2 * correct + expected, self.acquisition_policy
+        order = case.argsort(stable=True)
+        groups = embed(torch.cat([h, v], 1), order).split(case.bincount(minlength=4).tolist())
+        first = [
+            linear(u, map_, policy.first.bias, relu=True)
+            for u, map_ in zip(groups, maps, strict=True)
+            if len(u)
+        ]
+        return policy.after_first(torch.cat(first))[order.argsort()]

@@ -1,0 +1,53 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+import sparsekt
+from sparsekt.cli import main
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("SPARSEKT_DATA")
+    if not folder:
+        pytest.skip("SPARSEKT_DATA names no folder of real logs")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def _class():
+    return sparsekt.simulate(students=60, answers=2400, questions=30, concepts=5).answers
+
+
+@pytest.fixture
+def answers(_class):
+    """A small simulated class."""
+    return _class.copy()
+
+
+@pytest.fixture(scope="session")
+def quick_train():
+    def train(log, model="sparsekt-topk", **options):
+        return sparsekt.train(log, model, **{"width": 16, "epochs": 2, "progress": False} | options)
+
+    return train
+
+
+@pytest.fixture(scope="session")
+def trained(_class, quick_train):
+    """A briefly trained model of each name, on the small class. Tests must not change it."""
+    return cache(lambda model="sparsekt-topk": quick_train(_class, model))
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs the command line. Gives the exit code, standard output and standard error."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        return ending.value.code, *capsys.readouterr()
+
+    return run
