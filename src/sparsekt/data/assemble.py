@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from sparsekt.data.cells import TypedCells, read_cells
+from sparsekt.data.columns import headers_of
 from sparsekt.data.concepts import ConceptSets
 from sparsekt.data.formats.format import Format
 from sparsekt.data.log import NONE, UNANSWERED, Log, Source
@@ -20,6 +21,7 @@ def assemble(
     table: Table, format: Format, reading: Reading, like: Reading, concepts_of: dict[str, list[str]] | None
 ) -> Log:
     cells = read_cells(table, format, reading, like, concepts_of)
+    pa.default_memory_pool().release_unused()  # the text's memory, before sorting needs its own
     kept = np.flatnonzero(cells.kept)
     student, student_ids = _renumber(cells.student[kept], cells.student_ids)
     order, moment = _sort(student, cells, kept)
@@ -53,7 +55,17 @@ def assemble(
     question, question_ids = _renumber(rows.question[is_first], cells.question_ids)
     offsets = np.concatenate([[0], np.cumsum(np.bincount(rows.student[is_first]))])
     dropped = {reason: count for reason, count in (cells.dropped | repeats.dropped).items() if count}
-    warnings = (*cells.warnings, *repeats.warnings)
+    used = {header for name in reading.columns.values() if name for header in headers_of(table, name)}
+    source = Source(
+        name=table.name,
+        rows=table.rows,
+        answer_of_row=answer_of_row,
+        reading=cells.reading,
+        dropped=dropped,
+        warnings=(*cells.warnings, *repeats.warnings),
+        layout=format.title,
+        unused=tuple(header for header in table.headers if header not in used),
+    )
     return Log(
         student_ids=student_ids,
         question_ids=question_ids,
@@ -65,9 +77,7 @@ def assemble(
         correct=rows.correct[is_first].astype(np.int8, copy=False),
         time=None if cells.time is None else rows.time[is_first],
         fold=None if cells.fold is None else cells.fold[source_row[is_first][offsets[:-1]]],
-        source=Source(
-            table.name, table.rows, answer_of_row, cells.reading, dropped, warnings, layout=format.title
-        ),
+        source=source,
         concept_names={id: cells.concept_names[id] for id in concept_ids if id in cells.concept_names},
     )
 

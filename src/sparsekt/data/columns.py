@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from sparsekt.data.reading import ROLES
 from sparsekt.data.tables.table import Table, header_key
 from sparsekt.errors import InputError
 
@@ -10,7 +11,7 @@ from sparsekt.errors import InputError
 USUAL_HEADERS = {
     role: names.split()
     for role, names in {
-        "student": "student student_id anon_student_id user_id learner_id pupil_id uid user learner pupil "
+        "student": "student_id student anon_student_id user_id learner_id pupil_id uid user learner pupil "
         "username student_number student_name",
         "question": "question_id question problem_id item_id exercise_id qid problem item exercise "
         "problem_name question_name questions",
@@ -26,7 +27,6 @@ USUAL_HEADERS = {
         "submission_id attempt_id id",
         "attempt": "attempt attempt_number attempt_no attempt_index",
         "order": "order_id",
-        "concept_name": "concept_name skill_name kc_name topic_name",
     }.items()
 }
 JOIN = "+"
@@ -79,7 +79,7 @@ def choose_columns(table: Table, given: Mapping[str, str], *fallbacks: Mapping[s
                 f"{table.name} has two columns called {header!r}. "
                 f"Choose with --column '{role}={header}' or --column '{role}={other}'."
             )
-    return {role: chosen[role] for role in USUAL_HEADERS if role in chosen}
+    return {role: chosen[role] for role in ROLES if role in chosen}
 
 
 def usual_columns(table: Table, taken: Iterable[str] = ()) -> dict[str, str]:
@@ -93,6 +93,9 @@ def usual_columns(table: Table, taken: Iterable[str] = ()) -> dict[str, str]:
             columns[role] = f"{by_key['date']} {JOIN} {by_key['time']}"
         elif keys:
             columns[role] = by_key[keys[0]]
+    stem = re.sub("ids?$", "", header_key(columns.get("concepts", "")))  # skill_id goes with skill_name
+    if stem and (names_header := by_key.get(f"{stem}name") or by_key.get(stem)):
+        columns["concept_name"] = names_header
     return columns
 
 

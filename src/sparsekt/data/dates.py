@@ -21,7 +21,7 @@ Floats = NDArray[np.float64]
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|at|of")
-_DAY_AND_HOUR = re.compile(r"(.*?)[\st,_]+(\d\d?)")
+_DAY_AND_HOUR = re.compile(r"(.*?)(?:[\s,_]+|t)(\d\d?)")
 _REST_OF_CLOCK = re.compile(
     r"(?P<minute>[0-5]\d)(?::(?P<second>(?:[0-5]\d|60)(?:[.,]\d+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?\s*"
     r"(?P<zone>[a-z]{1,5})?\s*(?:(?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?(?:\s*\(.*\))?"

@@ -28,6 +28,7 @@ class Source:
     warnings: tuple[str, ...] = ()  # doubts that the file cannot settle
     files: tuple[Path, ...] = ()
     layout: str = "a table"  # in words, such as "ASSISTments 2012"
+    unused: tuple[str, ...] = ()  # the headers that have no role
 
 
 @dataclass(frozen=True, repr=False)

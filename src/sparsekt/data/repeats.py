@@ -119,15 +119,18 @@ def _times_name_answers(rows: Rows) -> bool:
     neighbours = (np.diff(rows.student) == 0) & ~np.isnan(gap)
     if not (neighbours & (gap > 0) & (gap < 23 * 3_600)).any():
         return False
-    same_question, same_outcome = np.diff(rows.question) == 0, np.diff(rows.correct) == 0
-    if (rows.question == NONE).all():
-        same_question = np.diff(rows.concept_set) == 0
-    different = neighbours & ~(same_question & same_outcome)
+    asked = rows.question if (rows.question != NONE).any() else rows.concept_set
+    different = neighbours & ((np.diff(asked) != 0) | (np.diff(rows.correct) != 0))
     apart = (gap[different] > 0).mean() if different.any() else 1.0
-    if apart >= NEARLY_ALL or not (rows.time % 60 > 0).any():
-        return bool(apart >= NEARLY_ALL)
-    # A quiz may be handed in at one second. Then it counts that a question is never tried twice in one.
-    return bool(apart > 0.4) or _too_alike(rows, same_outcome[neighbours & same_question & (gap == 0)])
+    if apart >= NEARLY_ALL:
+        return True
+    if not (rows.time % 60 > 0).any() or np.median(gap[neighbours & (gap > 0)]) < 5:
+        return False  # whole minutes, or a count of days or lessons
+    if apart > 0.4:
+        return True
+    # A quiz may be handed in at one second. Then it counts that a repeated row never changes its outcome.
+    first = first_alike(rows.moment, asked, rows.concept_set)
+    return _too_alike(rows, (rows.correct[first] == rows.correct)[first != np.arange(len(rows))])
 
 
 def _too_alike(rows: Rows, agree: NDArray[np.bool_]) -> bool:

@@ -1,5 +1,6 @@
 """What a colleague would tell you about a log before you train on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ class Review:
     name: str
     layout: str
     columns: dict[str, str]  # role to header
+    unused_columns: list[str]
     choices: list[str]  # the encoding, unit and so on, in words
     rows: int
     students: int
@@ -50,7 +52,7 @@ class Review:
             "Times": self.period and " to ".join(self.period),
         }
         parts = (
-            _heading(self.name, self.layout, self.columns, self.choices),
+            _heading(self.name, self.layout, self.columns, self.choices, self.unused_columns),
             [_line(label, text or "none") for label, text in contents.items()],
             _findings(self.dropped, self.warnings) or ["  No row was dropped, and nothing looks wrong."],
         )
@@ -76,6 +78,7 @@ def inspect(log: Any) -> Review:
         name=log.source.name,
         layout=log.source.layout,
         columns=_columns(log),
+        unused_columns=list(log.source.unused),
         choices=_choices(log),
         rows=len(log.source.answer_of_row),
         students=len(log.student_ids),
@@ -133,12 +136,17 @@ def _period(log: Log) -> list[str] | None:
     return [f"{end:,.0f} s" for end in ends]
 
 
-def _heading(name: str, layout: str, columns: dict[str, str], choices: list[str]) -> list[str]:
-    mapping = ", ".join(role if role == header else f"{role}={header}" for role, header in columns.items())
+def _heading(
+    name: str, layout: str, columns: dict[str, str], choices: list[str], unused: Sequence[str] = ()
+) -> list[str]:
+    lists = {
+        "Columns": [role if role == header else f"{role}={header}" for role, header in columns.items()],
+        "Unused": [*unused[:8], f"and {len(unused) - 8:,} more"] if len(unused) > 9 else unused,
+        "Choices": choices,
+    }
     return [
         f"Read {name} as {layout}",
-        _line("Columns", mapping),
-        *([_line("Choices", ", ".join(choices))] if choices else []),
+        *(_line(label, ", ".join(items)) for label, items in lists.items() if items),
     ]
 
 

@@ -1,6 +1,7 @@
 """Signs that a log is not what it seems, which no reader could put right."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,10 +12,13 @@ from sparsekt.data.tables.column import NO_VALUE
 from sparsekt.data.tables.table import Table, header_key
 
 ENOUGH = 8  # steps all one way, before that is taken for sorting
+_TIME_HEADER = re.compile(r"(?i)time|date|when|[ _](at|on)$")
+_DURATION_HEADER = re.compile(r"(?i)taken|spent|elapsed|response|duration|limit|birth")
 _NEEDS_TIMES = "Export the log with times, or in the order of answering."
 
 
 def suspicions(log: Log) -> Iterator[str]:
+    yield from _about_columns(log)
     yield from _about_order(log)
     yield from _about_ids(log)
 
@@ -31,6 +35,14 @@ def check_not_durations(log: Log, table: Table) -> None:
             "is less than a time above it, so the column may hold durations. If it does, keep the file's "
             f"order with --column timestamp= and if not, add --column timestamp={header}",
         )
+
+
+def _about_columns(log: Log) -> Iterator[str]:
+    if {"timestamp", "order"}.isdisjoint(log.source.reading.columns):
+        for header in log.source.unused:
+            if _TIME_HEADER.search(header) and not _DURATION_HEADER.search(header):
+                yield f"The file's order is used. To order by a time, add --column 'timestamp={header}'."
+                return
 
 
 def _about_order(log: Log) -> Iterator[str]:
@@ -81,6 +93,12 @@ def _about_ids(log: Log) -> Iterator[str]:
                 f"The {kind} id {rounded!r} looks rounded by a spreadsheet, which can merge ids. "
                 "Export the log again without opening it there."
             )
+        spellings: dict[str, str] = {}
+        for id in ids if kind != "question" else ():
+            other = spellings.setdefault(unicodedata.normalize("NFKC", id).casefold().rstrip("."), id)
+            if other != id:
+                yield f"{other!r} and {id!r} are read as two {kind}s. If they are one, spell them alike."
+                break
     concepts = set(log.concept_ids)
     if absent := next((concept for concept in log.concept_ids if concept.lower() in NO_VALUE), None):
         yield f"{absent!r} is read as a concept like any other. If it means none, empty those cells."

@@ -58,8 +58,10 @@ def parse_moment(value: str | float | date | np.datetime64, reading: Reading) ->
             raise InputError(
                 f"The time {text} is out of range for a log that counts in {reading.time_unit or 's'}."
             )
-        if reading.dated and seconds < EARLIEST_DATE and (not reading.time_unit or len(text) in (4, 8)):
-            raise InputError(f"The log has dates, and {text} is not one. Write it like 2025-09-01.")
+        if reading.dated and seconds < EARLIEST_DATE:
+            raise InputError(
+                f"The log has dates, and {text} is not one in its unit. Write it like 2025-09-01."
+            )
         return seconds
     try:
         moment = datetime.fromisoformat(text)

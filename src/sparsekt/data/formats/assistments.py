@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pyarrow.compute as pc
 
-from sparsekt.data.formats.format import Format, has_headers
+from sparsekt.data.formats.format import Format, has_headers, spells
 from sparsekt.data.reading import Reading
 from sparsekt.data.tables.table import Table
 
@@ -82,6 +82,7 @@ ASSIST2017 = Format(
         untagged="drop",
     ),
     headers=("studentId", "problemId", "skill", "correct", "startTime", "timeTaken"),
+    is_meant=lambda table: spells(table, "studentId", "problemId", "startTime", "timeTaken"),
     required=("timestamp",),
     missing=_ABSENT,
 )

@@ -15,14 +15,13 @@ _COLUMNS = {
     "timestamp": "First Transaction Time",
     "attempt": "Problem View",
 }
+_MODEL = r"(?i)KC\s?[(\uff08](.+)[)\uff09]"
 _GENERATED_MODELS = ("Single-KC", "Unique-step")  # DataShop adds these to every data set
 
 
 def _choose_model(table: Table, format: Format, given: Reading) -> tuple[Table, Format]:
     """The concept model that is asked for, or Default, or the first that somebody designed."""
-    models = {
-        found[1]: header for header in table.headers if (found := re.fullmatch(r"(?i)KC ?\((.+)\)", header))
-    }
+    models = {found[1]: header for header in table.headers if (found := re.fullmatch(_MODEL, header))}
     if given.concept_model and given.concept_model not in models:
         raise unknown_name("concept model", given.concept_model, models)
     designed = sorted(

@@ -87,7 +87,6 @@ EDNET = Format(
     "EdNet KT1",
     Reading(
         {"question": "question_id", "concepts": "tags", "correct": "correct", "timestamp": "timestamp"},
-        time_unit="ms",
         untagged="drop",
     ),
     headers=("timestamp", "solving_id", "question_id", "user_answer", "elapsed_time"),

@@ -31,7 +31,11 @@ class Format:
 
 
 def has_headers(table: Table, *names: str) -> bool:
-    """Case apart, the spelling must be exact: `student_id` is anyone's, `studentId` less so."""
+    return all(map(table.find, names))
+
+
+def spells(table: Table, *names: str) -> bool:
+    """Whether it has these to the letter, case apart: `student_id` is anyone's, `studentId` less so."""
     return {name.lower() for name in names} <= {header.lower() for header in table.headers}
 
 

@@ -25,7 +25,6 @@ JUNYI = Format(
             "correct": "correct",
             "timestamp": "time_done",
         },
-        time_unit="us",
         untagged="drop",
     ),
     headers=("user_id", "exercise", "correct", "time_done"),

@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from sparsekt.data.formats.format import Format
+from sparsekt.data.columns import usual_columns
+from sparsekt.data.formats.format import Format, spells
 from sparsekt.data.reading import Reading
 from sparsekt.data.tables.table import Table
 
@@ -44,6 +45,7 @@ POJ = Format(
         outcomes={"Accepted": "right", **dict.fromkeys(_FAILURES, "wrong"), "*": "drop"},
     ),
     headers=("User", "Problem", "Result", "Submit Time"),
+    is_meant=lambda table: spells(table, "Submit Time") and "concepts" not in usual_columns(table),
     prepare=_number_rows,
     required=("correct", "timestamp"),
 )

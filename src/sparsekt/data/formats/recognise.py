@@ -49,7 +49,7 @@ def open_log(source: Any, given: Reading, like: Reading) -> tuple[Table, Format]
     opener = _Opener(header_keys([*names, *given.columns.values(), *like.columns.values()]), given, like)
     if not isinstance(source, str | os.PathLike):
         return opener.with_format(open_frame(source))
-    path = Path(source)
+    path = Path(source).expanduser()
     place = enter(path)
     return opener.folder(place, path.resolve().name) if place.is_dir() else opener.file(place)
 
@@ -58,7 +58,7 @@ def open_side_table(source: Any, *names: str) -> Table:
     """A table that goes with a log, such as that of each question's concepts."""
     if not isinstance(source, str | os.PathLike):
         return open_frame(source)
-    return open_table(enter(Path(source)), header_keys(names), Reading(), Reading())
+    return open_table(enter(Path(source).expanduser()), header_keys(names), Reading(), Reading())
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ MAX_CELL_LENGTH = 10_000
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n", ".", "-")  # never for ids
 NO_TEXT = pa.scalar(None, pa.string())
+_FLOATED = r"^-?\d+\.0$"
 _PADDING = " \t\r\n\0\u00a0\u200b\u3000\ufeff"
 
 
@@ -53,14 +54,23 @@ class Column:
             too_long = flags(pc.greater(pc.utf8_length(text), MAX_CELL_LENGTH))
             if too_long.any():
                 raise self.refuse(too_long, f"is longer than the limit of {MAX_CELL_LENGTH:,} characters.")
-        return pc.utf8_trim(text, _PADDING)
+        text = pc.utf8_trim(text, _PADDING)
+        # pandas saves every whole number of a column as 12.0 once the column has a gap.
+        if (
+            pc.all(pc.ends_with(text, ".0")).as_py()
+            and pc.all(pc.match_substring_regex(text, _FLOATED)).as_py()
+        ):
+            return pc.utf8_slice_codeunits(text, 0, -2)
+        return text
 
     def distinct(self, missing: Collection[str] = ()) -> tuple[NDArray[np.int32], pa.Array]:
         """Each cell's index among the distinct texts (-1 if it is empty or `missing`), and those texts."""
         codes, texts = _encode(self.text())
         tidy = texts
         if not flags(pc.string_is_ascii(texts)).all():
-            tidy = pa.array([unicodedata.normalize("NFC", text) for text in texts.to_pylist()], pa.string())
+            tidy = pa.array(
+                [unicodedata.normalize("NFC", t).replace("\u00a0", " ") for t in texts.to_pylist()]
+            )
         tidy = blank(tidy, ["", *missing])
         if tidy.equals(texts):
             return codes, texts
@@ -77,6 +87,7 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         lists = cells.cast(pa.list_(pa.string())).combine_chunks()
         items = pc.replace_substring(lists.values.fill_null(""), ";", r"\;")
+        items = pc.replace_substring_regex(items, r"\\$", r"\0 ")  # as in `join_items`
         return pa.chunked_array([pc.binary_join(pa.ListArray.from_arrays(lists.offsets, items), ";")])
     if pa.types.is_floating(kind):
         cells = cells.cast(pa.float64())

@@ -1,5 +1,6 @@
 """Telling by its first bytes what kind of table a file holds."""
 
+import re
 import zipfile
 from collections.abc import Collection
 from pathlib import Path
@@ -12,6 +13,7 @@ from sparsekt.data.tables.typed import open_json, open_parquet, open_workbook
 from sparsekt.errors import InputError
 
 _ZIP, _OLD_EXCEL, _PARQUET = b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"PAR1"
+_JSON = re.compile(r'\s*(?:[#/`].*\n\s*)?(?P<array>\[\s*)?\{\s*"')  # after a comment too, so as to name it
 _WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
 
 
@@ -30,9 +32,8 @@ def open_table(place: Place, known: Collection[str], given: Reading, like: Readi
         raise InputError(f"{place.name} is empty.")
     if "\0" in start[:4] or start.count("\0") > len(start) / 4:
         raise InputError(f"{place.name} is not a table or text. If it is UTF-16, add --encoding utf-16-le.")
-    opening = "".join(start[:1_000].split())[:2]
-    if opening in ('{"', "[{", "[]"):
-        return open_json(place, encoding, is_array=opening != '{"')
+    if found := _JSON.match(start):
+        return open_json(place, encoding, is_array=bool(found["array"]))
     return open_delimited(place, encoding, start, known)
 
 
@@ -40,6 +41,7 @@ def enter(path: Path) -> Place:
     """`path`, or the folder that it holds if it is a zip archive."""
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
+    path = path.absolute()  # it is read again later, perhaps from another working directory
     if path.is_dir():
         return path
     if not path.is_file():

@@ -32,7 +32,9 @@ def open_bytes(place: Place) -> Iterator[IO[bytes]]:
             )
             yield decompress(raw) if decompress else raw
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read {place.name}: {getattr(error, 'strerror', None) or error}.") from error
+        raise InputError(
+            f"{place.name} cannot be read: {getattr(error, 'strerror', None) or error}."
+        ) from error
 
 
 @contextmanager
@@ -69,7 +71,7 @@ def is_utf8(encoding: str) -> bool:
 
 
 def folder_of(place: Place) -> Place:
-    return cast(Place, (place.absolute() if isinstance(place, Path) else place).parent)
+    return cast(Place, place.parent)
 
 
 def on_disk(place: Place) -> Path:

@@ -44,7 +44,10 @@ def open_frame(source: Any) -> Table:
         )
     table = pa.table(source)
     headers = unique_headers(FRAME_NAME, table.column_names)
-    cells = dict(zip(headers, table.columns, strict=True))
+    cells = {
+        header: column.cast(_without_views(column.type))
+        for header, column in zip(headers, table.columns, strict=True)
+    }
     return Table(FRAME_NAME, headers, lambda _: cells, lambda index: f"{FRAME_NAME}, position {index}")
 
 
@@ -107,7 +110,12 @@ def open_json(place: Place, encoding: str, is_array: bool) -> Table:
 
     def read(headers: Sequence[str]) -> Cells:
         wanted = [key_of[header] for header in headers]
-        return gather(([_cell_text(record.get(key)) for key in wanted] for _, record in records()), headers)
+        try:
+            return gather(
+                ([_cell_text(record.get(key)) for key in wanted] for _, record in records()), headers
+            )
+        except UnicodeEncodeError as error:
+            raise InputError(f"{place.name}: {error.object[:60]!r} has half of a character.") from error
 
     def locate(index: int) -> str:
         return f"{place.name}, row {next(islice(records(), index, None))[0]}"
@@ -121,20 +129,13 @@ def open_workbook(place: Place, known: Collection[str], sheet: str | None, usual
     def load(name: str | None, limit: int | None = None) -> dict[str, list[list[str]]]:
         try:
             with open_bytes(place) as stream, python_calamine.CalamineWorkbook.from_filelike(stream) as book:
-                sheets = {
-                    title: book.get_sheet_by_name(title)
+                return {
+                    title: _sheet_rows(book, title, limit)
                     for title in book.sheet_names
                     if name in (None, title)
                 }
         except python_calamine.CalamineError as error:
             raise InputError(f"{place.name} cannot be read as a workbook: {error}.") from error
-        return {
-            title: [
-                [_cell_text(cell) or "" for cell in row]
-                for row in content.to_python(skip_empty_area=False, nrows=limit, preserve_errors=True)
-            ]
-            for title, content in sheets.items()
-        }
 
     tops = {title: rows for title, rows in load(None, HEADER_SEARCH_ROWS).items() if rows}
     if not tops:
@@ -157,6 +158,30 @@ def open_workbook(place: Place, known: Collection[str], sheet: str | None, usual
         return f"{place.name}, sheet {title!r}, row {above + index + 2}"
 
     return Table(place.name, headers, read, locate, (place,), sheet=title)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars hands text over as string views, which few of Arrow's functions take."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(pa.int32(), _without_views(kind.value_type))
+    if pa.types.is_large_list(kind):
+        return pa.large_list(_without_views(kind.value_type))
+    return pa.large_string() if pa.types.is_string_view(kind) else kind
+
+
+def _sheet_rows(book: python_calamine.CalamineWorkbook, title: str, limit: int | None) -> list[list[str]]:
+    """The cells as text. One that is merged down several rows, as names often are, fills them all."""
+    try:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except python_calamine.MergedCellsNotSupported:
+        sheet, merged = book.get_sheet_by_name(title, load_merged_cells=False), []
+    cells = sheet.to_python(skip_empty_area=False, nrows=limit, preserve_errors=True)
+    rows = [[_cell_text(cell) or "" for cell in row] for row in cells]
+    for (top, left), (bottom, _) in merged:
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows
 
 
 def _cell_text(cell: Any) -> str | None:
