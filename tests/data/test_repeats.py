@@ -64,15 +64,38 @@ def test_a_row_per_concept_is_merged_even_if_each_row_has_its_own_id(answers):
     assert len(read_log(rows.assign(answer_id=range(len(rows))))) == COUNT
 
 
+def test_a_row_per_concept_is_merged_even_if_each_row_has_its_own_time(answers):
+    rows = spread(answers).drop(columns="answer_id")
+    assert len(read_log(rows.assign(timestamp=START + np.arange(len(rows))))) == COUNT
+
+
+def test_coin_flips_on_two_rows_each_cannot_be_predicted(quick_train):
+    rng = np.random.default_rng(0)
+    question = rng.integers(0, 20, 6_000)
+    flips = pd.DataFrame({"student": np.arange(6_000) // 40, "question": question})
+    flips = flips.assign(correct=rng.integers(0, 2, 6_000), concepts=[f"a{q % 3};b{q % 5}" for q in question])
+    rows = spread(flips)
+    assert quick_train(rows, "dkt", epochs=10, learning_rate=0.03).evaluate(rows).auc == pytest.approx(
+        0.5, abs=0.06
+    )
+
+
+def test_a_row_per_concept_is_merged_whatever_else_lists_concepts(answers):
+    rows = spread(answers).drop(columns=["timestamp", "answer_id"])
+    assert len(read_log(rows.replace({"b1": "add; then carry"}))) == COUNT
+    assert len(read_log(rows, concept_table=answers[["question", "concepts"]])) == COUNT
+
+
 def test_the_smallest_file_with_a_row_per_concept(save, lines):
     log = read_log(save("student,question,skill,correct\na,q1,x,1\na,q1,y,1\na,q2,x,0\n"))
     assert lines(log) == ["a,q1,x;y,1", "a,q2,x,0"]
 
 
+@pytest.mark.parametrize("times", [[], ["timestamp"]])
 @pytest.mark.parametrize("share", [0.02, 0.5])
-def test_a_question_whose_concept_changes_is_not_merged(share, answers):
+def test_a_question_whose_concept_changes_is_not_merged(share, times, answers):
     relabelled = np.random.default_rng(1).random(COUNT) < share
-    rows = answers[["student", "question", "correct"]].assign(concepts=np.where(relabelled, "x", "y"))
+    rows = answers[["student", "question", "correct", *times]].assign(concepts=np.where(relabelled, "x", "y"))
     assert len(read_log(rows)) == COUNT
 
 

@@ -1,27 +1,24 @@
 """The commands that need only a log: `inspect`, `convert` and `fetch`."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from sparsekt.cli.options import Json, LogPath, show
 from sparsekt.cli.reading import load_log, with_reading_options
 from sparsekt.files import check_output
 
-LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="A table of answers, or a research data set.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
-
 
 @with_reading_options
-def inspect(log: LogPath, reading: dict[str, Any], as_json: AsJson = False) -> None:
+def inspect(log: LogPath, reading: dict[str, Any], as_json: Json = False) -> None:
     """Say what a log holds, what was dropped from it and what looks wrong."""
     from sparsekt.data import review
     from sparsekt.data.read import read_log
 
     result = review.inspect(read_log(log, **reading))
-    typer.echo(json.dumps(asdict(result)) if as_json else str(result))
+    show(as_json, asdict(result), str(result))
 
 
 @with_reading_options
@@ -29,7 +26,7 @@ def convert(
     log: LogPath,
     out: Annotated[Path, typer.Option(help="The table to write: .csv, .csv.gz or .parquet.")],
     reading: dict[str, Any],
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Write a log as the standard table, one row an answer."""
     from sparsekt.data import write
@@ -37,11 +34,7 @@ def convert(
     write.check_table_name(out)
     check_output(out, log)
     answers = len(write.convert(load_log(log, reading), out))
-    typer.echo(
-        json.dumps({"out": str(out), "answers": answers})
-        if as_json
-        else f"Wrote {answers:,} answers to {out}"
-    )
+    show(as_json, {"out": str(out), "answers": answers}, f"Wrote {answers:,} answers to {out}")
 
 
 def fetch(
@@ -50,10 +43,10 @@ def fetch(
     mirror: Annotated[
         str | None, typer.Option(metavar="URL", help="Another folder that has the files.")
     ] = None,
-    as_json: AsJson = False,
+    as_json: Json = False,
 ) -> None:
     """Download a public benchmark and print its folder, or say where to get it."""
     from sparsekt.data.fetch import fetch
 
     folder = fetch(name, out, mirror=mirror)
-    typer.echo(json.dumps({"path": str(folder)}) if as_json else str(folder))
+    show(as_json, {"path": str(folder)}, str(folder))

@@ -90,8 +90,12 @@ def _sort(student: Index, cells: TypedCells, kept: Index) -> tuple[Index, Index]
     ]
     order = np.argsort(student, kind="stable")
     is_new = np.diff(student[order], prepend=NONE) != 0
-    if any(((key[order][1:] < key[order][:-1]) & ~is_new[1:]).any() for key in keys):
-        order = np.lexsort((*keys, student))
+    for key in keys:
+        if ((key[order][1:] < key[order][:-1]) & ~is_new[1:]).any():
+            # Complex numbers sort by both parts, and a merge sort gains from the students being in order.
+            pairs = student[order].astype(np.complex128)
+            pairs.imag = key[order]
+            order = order[np.argsort(pairs, kind="stable")]
     if cells.time is not None:
         time, undated = keys[-1][order], np.isnan(cells.time[kept[order]])
         is_new[1:] |= (time[1:] != time[:-1]) | (undated[1:] != undated[:-1])

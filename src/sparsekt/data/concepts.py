@@ -32,6 +32,9 @@ class ConceptSets:
             self.members.append(members)
         return number
 
+    def union(self, *numbers: int) -> int:
+        return self.number(concept for n in numbers if n != NONE for concept in self.members[n])
+
     def read(self, column: Column, separator: str | None, missing: Collection[str] = ()) -> NDArray[np.int32]:
         """The number of each cell's set, or NONE."""
         index, texts = column.distinct(missing)

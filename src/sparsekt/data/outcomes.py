@@ -26,10 +26,10 @@ def read_outcomes(column: Column, reading: Reading, like: Reading) -> tuple[NDAr
     index, texts = column.distinct()
     values = [_value(text) for text in texts.to_pylist()]
     named = {_value(text): _CODES[meaning] for text, meaning in reading.outcomes.items()}
-    pass_mark = reading.pass_mark
+    pass_mark = like.pass_mark if reading.pass_mark is None else reading.pass_mark
     has_scores = any(isinstance(value, float) and value not in (0, 1) for value in values)
-    if pass_mark is None and (has_scores or column.header != "correct"):  # `convert` has applied it already
-        pass_mark = like.pass_mark
+    if reading.pass_mark is None and column.header == "correct" and not has_scores:
+        pass_mark = None  # a converted log, to which it has been applied already
 
     def code(value: str | float) -> int:
         if value in named:

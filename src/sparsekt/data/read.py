@@ -53,7 +53,7 @@ def read_log(source: Any, *, like: Reading | None = None, concept_table: Any = N
     log = assemble(table, format, reading, like, concepts_of)
     if "timestamp" not in given.columns | like.columns:
         check_not_durations(log, table)
-    # Columns joined from other files are not the user's, but a row per step is the only kind there is.
+    # Give back the user's own rows, without joined columns, unless they were lists and had to be unrolled.
     shown = original if set(original.headers) <= set(table.headers) else table
     count = len(log.source.answer_of_row)
     source = replace(
@@ -73,37 +73,45 @@ def _check_options_apply(given: Reading, table: Table, format: Format) -> None:
         raise InputError(f"--concept-model is for DataShop exports, and {table.name} is not one.")
 
 
-def _settle(table: Table, format: Format, given: Reading, like: Reading) -> tuple[Reading, Reading]:
-    """The reading from the user's options, `like` and the format, in that order; and what fits of `like`."""
+def _choose_columns(
+    table: Table, format: Format, given: Reading, like: Reading, same: bool
+) -> dict[str, str]:
+    """The user's columns first. `like` comes next in the `same` layout, and in another only fills gaps."""
     usual = usual_columns(table, taken=given.columns.values())
     if format.reading.columns:  # then a column that it does not name means something else there
         usual = {role: header for role, header in usual.items() if role in ("student", "fold")}
-    own = format.reading.columns | {
-        role: h for role, h in usual.items() if role not in format.reading.columns
-    }
-    remembered = dict(like.columns)
+    own = usual | format.reading.columns
+    remembered = {role: header for role, header in like.columns.items() if header or same}
     if given.concept_model:
         remembered.pop("concepts", None)
-    if like.format in (None, format.name) and fits(table, like.columns):
-        columns = choose_columns(table, given.columns, remembered, own)
-    else:
-        columns = choose_columns(table, given.columns, own, {role: h for role, h in remembered.items() if h})
-        like = Reading()
+    return choose_columns(table, given.columns, *((remembered, own) if same else (own, remembered)))
 
+
+def _settle(table: Table, format: Format, given: Reading, like: Reading) -> tuple[Reading, Reading]:
+    """The reading from the user's options, `like` and the format, in that order; and what fits of `like`.
+
+    Its unit, date order and pass mark are left for the cells to confirm.
+    """
+    same = like.format in (None, format.name) and fits(table, like.columns)
+    columns = _choose_columns(table, format, given, like, same)
+    like = like if same else Reading()
     if like.columns.get("timestamp") != columns.get("timestamp"):
         like = replace(like, time_unit=None, date_order=None)
-
-    settings: dict[str, Any] = {"format": format.name, "encoding": table.encoding, "sheet": table.sheet}
-    for name in ("time_unit", "date_order", "dated", "pass_mark"):  # `like` has a say once the cells are seen
-        settings[name] = _first_set(name, given, format.reading)
-    for name in ("time_zone", "concept_separator", "untagged"):
-        settings[name] = _first_set(name, given, like, format.reading)
-    if like.pass_mark is not None and given.pass_mark is None:
-        settings["pass_mark"] = None
-    outcomes = (
-        format.reading.outcomes | like.outcomes | {str(value): m for value, m in given.outcomes.items()}
+    outcomes = {str(value): meaning for value, meaning in given.outcomes.items()}
+    reading = replace(
+        given,
+        columns=columns,
+        format=format.name,
+        encoding=table.encoding,
+        sheet=table.sheet,
+        outcomes=format.reading.outcomes | like.outcomes | outcomes,
+        time_unit=_first_set("time_unit", given, format.reading),
+        dated=_first_set("dated", given, format.reading),
+        time_zone=_first_set("time_zone", given, like),
+        concept_separator=_first_set("concept_separator", given, like, format.reading),
+        untagged=_first_set("untagged", given, like, format.reading),
     )
-    return Reading(columns, outcomes=outcomes, concept_model=given.concept_model, **settings), like
+    return reading, replace(like, pass_mark=_first_set("pass_mark", like, format.reading))
 
 
 def _first_set(name: str, *readings: Reading) -> Any:

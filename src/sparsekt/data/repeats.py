@@ -20,6 +20,7 @@ EXPORTED_TWICE = "exported twice"
 MERGED = "merged into one answer with several concepts"
 NEARLY_ALL = 0.98
 Index = NDArray[np.integer]
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.student)
 
-    def __getitem__(self, index: Index | NDArray[np.bool_]) -> Rows:
+    def __getitem__(self, index: Index | Flags) -> Rows:
         return Rows(*(getattr(self, column.name)[index] for column in fields(self)))
 
 
@@ -51,35 +52,30 @@ class Repeats:
 
 
 def find_repeats(rows: Rows, sets: ConceptSets, name: str) -> Repeats:
-    first = np.arange(len(rows))
+    itself = np.arange(len(rows))
     has_id = (rows.answer_id != NONE) & _ids_name_answers(rows)
     proven = has_id | (~np.isnan(rows.time) & _times_name_answers(rows))
+    is_tied = np.bincount(rows.moment)[rows.moment] > 1  # few are, in a log with good times
 
-    # Only rows that share their moment can be one answer, and in a log with good times those are few.
-    at = np.flatnonzero(np.bincount(rows.moment)[rows.moment] > 1)
-    tied = rows[at]
-    twin = first_alike(
-        tied.moment, tied.question, tied.concept_set, tied.correct, tied.answer_id, tied.attempt
-    )
-    is_repeat = twin != np.arange(len(at))
-    is_copy = is_repeat & proven[at]
-    first[at[is_copy]] = at[twin[is_copy]]
-    doubtful = int((is_repeat & ~is_copy & (tied.question != NONE)).sum())
-    warnings = []
-    if doubtful > (1 - NEARLY_ALL) * len(rows):
-        warnings.append(
-            f"{doubtful:,} rows ({doubtful / len(rows):.0%}) repeat a student's earlier question and "
-            "outcome, and no answer id or exact time tells a new attempt from a row exported twice. They "
-            "are kept; if they are copies, AUC will be too high. Export the time to the second, or an id "
-            "(--column answer_id=HEADER)."
-        )
+    first = itself.copy()
+    at = np.flatnonzero(is_tied)
+    keys = (rows.moment, rows.question, rows.concept_set, rows.correct, rows.answer_id, rows.attempt)
+    first[at] = at[first_alike(*(key[at] for key in keys))]
+    doubtful = int(((first != itself) & ~proven & (rows.question != NONE)).sum())
+    warnings = [_may_be_copies(doubtful, len(rows))] if doubtful > (1 - NEARLY_ALL) * len(rows) else []
+    first = np.where(proven, first, itself)
+    is_copy = first != itself
 
-    at, tied = at[~is_copy], tied[~is_copy]
-    sibling, doubts = _siblings(tied, proven[at], sets)
+    at = np.flatnonzero(~is_copy & _may_be_spread(rows, is_tied, has_id))
+    sibling, doubts = _siblings(rows[at], rows.moment[at], proven[at])
+    if len(at) and (sibling == itself[: len(at)]).all() and (rows.question != NONE).any():
+        # The rows of one answer may each have been stamped as they were saved.
+        run = np.cumsum((np.diff(rows.student, prepend=0) != 0) | (np.diff(rows.question, prepend=0) != 0))
+        sibling, doubts = _siblings(rows[at], run[at], proven[at])
     first[at] = at[sibling]
     concept_set = rows.concept_set.copy()
-    concept_set[at] = _merged_sets(tied.concept_set, sibling, sets, name)
-    dropped = {EXPORTED_TWICE: int(is_copy.sum()), MERGED: int((sibling != np.arange(len(at))).sum())}
+    concept_set[at] = _merged_sets(concept_set[at], sibling, sets, name)
+    dropped = {EXPORTED_TWICE: int(is_copy.sum()), MERGED: int((first[at] != at).sum())}
     return Repeats(first[first], concept_set, dropped, warnings + doubts)
 
 
@@ -87,28 +83,28 @@ def first_alike(*keys: Index) -> Index:
     """For each row, the index of the first row with the same keys."""
     combined, size = np.zeros(len(keys[0]), dtype=np.int64), 1
     for key in keys:
-        span = int(key.max(initial=0)) + 3  # keys start at -2 or above
+        span = int(key.max(initial=0)) + 2  # keys start at NONE
         if size * span >= 2**63:
             combined, distinct = pd.factorize(combined)
             size = len(distinct)
-        combined, size = combined * span + key + 2, size * span
+        combined, size = combined * span + key + 1, size * span
     group, _ = pd.factorize(combined)  # numbered by first appearance
     return np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))[group]
 
 
 def _ids_name_answers(rows: Rows) -> bool:
     """Whether the id is that of an answer, and not of a session, a quiz or the option that was chosen."""
-    has_id = rows.answer_id != NONE
-    ids, student, question = rows.answer_id[has_id], rows.student[has_id], rows.question[has_id]
-    if not _repeats(ids):
+    rows = rows[_shares_id(rows)]
+    if not len(rows):
         return True
+    ids, student, question = rows.answer_id, rows.student, rows.question
 
     def settles(values: Index, *keys: Index) -> bool:
         return bool((values[first_alike(*keys)] == values).mean() >= NEARLY_ALL)
 
     if not settles(question, student, ids):
         return False
-    if (question == NONE).all() and not settles(rows.correct[has_id], student, ids):
+    if (question == NONE).all() and not settles(rows.correct, student, ids):
         return False
     return settles(student, ids) or not settles(question, ids)  # each student's answers may count from 1
 
@@ -133,26 +129,32 @@ def _times_name_answers(rows: Rows) -> bool:
     return _too_alike(rows, (rows.correct[first] == rows.correct)[first != np.arange(len(rows))])
 
 
-def _too_alike(rows: Rows, agree: NDArray[np.bool_]) -> bool:
+def _too_alike(rows: Rows, agree: Flags) -> bool:
     """Whether these pairs of rows have the same outcome far too often to be separate answers."""
     rate = (rows.correct == 1).mean()
     would_differ = len(agree) * 2 * rate * (1 - rate)
     return bool(would_differ >= 8 and (~agree).sum() <= 0.05 * would_differ)
 
 
-def _siblings(rows: Rows, proven: NDArray[np.bool_], sets: ConceptSets) -> tuple[Index, list[str]]:
+def _may_be_spread(rows: Rows, is_tied: Flags, has_id: Flags) -> Flags:
+    """The rows of questions that come with different concepts, or with no questions those that are tied."""
+    if (rows.question == NONE).all():
+        return (_shares_id(rows) & has_id) | (is_tied & ~np.isnan(rows.time))
+    example = np.empty(rows.question.max() + 2, dtype=np.int32)
+    example[rows.question] = rows.concept_set
+    varies = np.zeros(len(example), dtype=np.bool_)
+    varies[rows.question[rows.concept_set != example[rows.question]]] = True
+    return varies[rows.question] & (rows.question != NONE)
+
+
+def _siblings(rows: Rows, occasion: Index, proven: Flags) -> tuple[Index, list[str]]:
     """For each row the first row of its answer, if the file has a row per concept; and any doubt."""
     alone = np.arange(len(rows))
-    has_questions, ids_repeat = (rows.question != NONE).any(), _repeats(rows.answer_id)
-    if not len(rows) or not (has_questions or ids_repeat or not np.isnan(rows.time).all()):
-        return alone, []
-    if any(len(members) > 1 for members in sets.members) and not (ids_repeat and proven.any()):
-        return alone, []
-
-    # The second row with a concept belongs to the second attempt, wherever in the file it is.
-    asking = first_alike(rows.moment, rows.question, rows.attempt, *([rows.answer_id] if ids_repeat else []))
+    has_questions, ids_repeat = (rows.question != NONE).any(), _shares_id(rows).any()
+    asking = first_alike(occasion, rows.question, rows.attempt, *([rows.answer_id] if ids_repeat else []))
     if (rows.concept_set[asking] == rows.concept_set).all():
         return alone, []
+    # The second row with a concept belongs to the second attempt, wherever in the file it is.
     turn = _count_before(first_alike(asking, rows.concept_set))
     first = first_alike(asking, turn)
     later = first != alone
@@ -162,13 +164,22 @@ def _siblings(rows: Rows, proven: NDArray[np.bool_], sets: ConceptSets) -> tuple
     of_spread_question = np.isin(rows.question, rows.question[later]) & ~later
     is_usual = (np.bincount(first)[first[of_spread_question]] > 1).mean() > 0.5
     is_adjacent = (np.diff(first, prepend=NONE) == 0)[later].mean() > 0.5
-    ids_differ = (rows.answer_id[first] != rows.answer_id)[later].any()
-    is_proven = proven[later].all() and not ids_differ and (has_questions or ids_repeat)
-    is_plain = has_questions and not ids_differ and is_usual and is_adjacent and agree.all()
-    if not (is_proven or is_plain or (is_usual and _too_alike(rows, agree))):
-        is_likely = has_questions and is_usual and is_adjacent
-        return alone, [_graded_apart(int(later.sum()))] if is_likely else []
-    return first_alike(first, rows.correct), [] if agree.all() else [_graded_apart(int((~agree).sum()))]
+    told_apart = ((rows.answer_id[first] != rows.answer_id) | (rows.moment[first] != rows.moment)).any()
+    is_proven = proven[later].all() and (has_questions or ids_repeat)
+    is_plain = has_questions and is_usual and is_adjacent
+    if (is_usual and _too_alike(rows, agree)) or (
+        not told_apart and (is_proven or (is_plain and agree.all()))
+    ):
+        return first_alike(first, rows.correct), [] if agree.all() else [_graded_apart(int((~agree).sum()))]
+    return alone, [_graded_apart(len(agree))] if is_plain and not agree.all() else []
+
+
+def _may_be_copies(count: int, rows: int) -> str:
+    return (
+        f"{count:,} rows ({count / rows:.0%}) repeat a student's earlier question and outcome, and no answer "
+        "id or exact time tells a new attempt from a row exported twice. They are kept; if they are copies, "
+        "AUC will be too high. Export the time to the second, or an id (--column answer_id=HEADER)."
+    )
 
 
 def _graded_apart(count: int) -> str:
@@ -189,15 +200,7 @@ def _merged_sets(concept_set: Index, first: Index, sets: ConceptSets, name: str)
         row = later[place == step]
         so_far, added = merged[first[row]], concept_set[row]
         example, pair = np.unique(first_alike(so_far, added), return_inverse=True)
-        unions = [
-            sets.number(
-                concept
-                for number in (so_far[i], added[i])
-                if number != NONE
-                for concept in sets.members[number]
-            )
-            for i in example
-        ]
+        unions = [sets.union(so_far[i], added[i]) for i in example]
         merged[first[row]] = np.array(unions)[pair]
     return merged
 
@@ -206,5 +209,5 @@ def _count_before(group: Index) -> Index:
     return pd.Series(group).groupby(group, sort=False).cumcount().to_numpy()
 
 
-def _repeats(ids: Index) -> bool:
-    return bool(np.bincount(ids[ids != NONE]).max(initial=0) > 1)
+def _shares_id(rows: Rows) -> Flags:
+    return (np.bincount(rows.answer_id + 1)[rows.answer_id + 1] > 1) & (rows.answer_id != NONE)

@@ -1,6 +1,5 @@
 """Times as seconds: a log's column of them, or one moment that a user names."""
 
-import math
 import re
 from dataclasses import replace
 from datetime import UTC, date, datetime
@@ -21,6 +20,7 @@ _PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _SECONDS_IN = {"minutes": 60.0, "hours": 3_600.0, "days": 86_400.0}
 _EXCEL_1970, _EXCEL_2000, _EXCEL_2040 = 25_569, 36_526, 51_136
 _DIGITS_OF_A_DATE = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:([0-2]\d)([0-5]\d)([0-5]\d))?$"
+_DECIMAL_COMMA = r"^(\d{4,}|0),(\d+)$|^(\d+),(\d\d?|\d{4,})$"  # but not 1,234, which could be thousands
 _NO_TIME = {form for word in NO_VALUE for form in (word, word.upper(), word.title())} | {"NaN", "NaT"}
 
 
@@ -49,19 +49,13 @@ def read_times(column: Column, reading: Reading, like: Reading) -> tuple[Floats 
 def parse_moment(value: str | float | date | np.datetime64, reading: Reading) -> float:
     """Seconds on the scale of `Log.time`, from ISO text, a datetime, or a number in the log's unit."""
     text = str(value).strip()
-    is_number = re.fullmatch(NUMBER, text) and (reading.time_unit or not re.match(_DIGITS_OF_A_DATE, text))
-    if is_number:
-        seconds = float(
-            _in_seconds(np.array([float(text)]), reading.time_unit or _unit_of(float(text)), reading)[0]
-        )
-        if not math.isfinite(seconds) or abs(seconds) >= LATEST_DATE:
-            raise InputError(
-                f"The time {text} is out of range for a log that counts in {reading.time_unit or 's'}."
-            )
+    if re.fullmatch(NUMBER, text) and (reading.time_unit or not re.match(_DIGITS_OF_A_DATE, text)):
+        unit = reading.time_unit or _unit_of(float(text))
+        seconds = _in_seconds(np.array([float(text)]), unit, reading).item()
+        if abs(seconds) >= LATEST_DATE:
+            raise InputError(f"The time {text} is out of range for a log that counts in {unit}.")
         if reading.dated and seconds < EARLIEST_DATE:
-            raise InputError(
-                f"The log has dates, and {text} is not one in its unit. Write it like 2025-09-01."
-            )
+            raise InputError(f"The log has dates, and {text} {unit} is not one. Write it like 2025-09-01.")
         return seconds
     try:
         moment = datetime.fromisoformat(text)
@@ -81,10 +75,7 @@ def _read_numbers(
     present = flags(text.is_valid())
     numbers = as_numbers(text)
     if np.isnan(numbers[present]).any():
-        # A decimal comma, unless it could as well separate thousands.
-        numbers = as_numbers(
-            pc.replace_substring_regex(text, r"^(\d{4,}|0),(\d+)$|^(\d+),(\d\d?|\d{4,})$", r"\1\3.\2\4")
-        )
+        numbers = as_numbers(pc.replace_substring_regex(text, _DECIMAL_COMMA, r"\1\3.\2\4"))
     if (unread := present & ~np.isfinite(numbers)).any():
         raise column.refuse(unread, "is not a plain number, as the other times are. Write all in one way.")
     typical = float(np.median(np.abs(numbers[present])))

@@ -122,9 +122,11 @@ class _Opener:
         for file in tables:
             with suppress(InputError):
                 table, format = self.file(file)
-                mappings = (usual_columns(table) | self.given.columns, self.like.columns)
-                if (format is not TABLE and format.recognises(table)) or any(
-                    fits(table, m) for m in mappings
-                ):
+                if self._is_log(table, format):
                     logs.append((table, format))
         return logs
+
+    def _is_log(self, table: Table, format: Format) -> bool:
+        if format is not TABLE:
+            return format.recognises(table)
+        return fits(table, usual_columns(table) | self.given.columns) or fits(table, self.like.columns)
