@@ -51,3 +51,10 @@ def command(capsys):
         return ending.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def learned():
+    """A larger simulation, and the default model fully trained on it."""
+    simulation = sparsekt.simulate(students=400, answers=40_000)
+    return simulation, sparsekt.train(simulation.answers, progress=False)

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from sparsekt.errors import InputError as InputError
     from sparsekt.experiments.benchmark import benchmark as benchmark
     from sparsekt.experiments.sweep import sweep as sweep
-    from sparsekt.tracing.demo import demo as demo
+    from sparsekt.report.demo import demo as demo
+    from sparsekt.report.page import write_report as write_report
+    from sparsekt.server.run import serve as serve
+    from sparsekt.tracing.student import Student as Student
     from sparsekt.tracing.tracer import Tracer as Tracer
     from sparsekt.tracing.tracer import load as load
     from sparsekt.tracing.train import train as train
@@ -22,17 +25,20 @@ if TYPE_CHECKING:
 _MODULES = {
     "InputError": "errors",
     "Log": "data.log",
+    "Student": "tracing.student",
     "Tracer": "tracing.tracer",
     "benchmark": "experiments.benchmark",
     "convert": "data.write",
-    "demo": "tracing.demo",
+    "demo": "report.demo",
     "fetch": "data.fetch",
     "inspect": "data.review",
     "load": "tracing.tracer",
     "read_log": "data.read",
+    "serve": "server.run",
     "simulate": "data.simulate",
     "sweep": "experiments.sweep",
     "train": "tracing.train",
+    "write_report": "report.page",
 }
 __all__ = list(_MODULES)
 

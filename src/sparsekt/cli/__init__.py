@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from sparsekt.cli import experiments, logs, models
+from sparsekt.cli import experiments, logs, models, students
 from sparsekt.errors import InputError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
 )
 for panel, commands in {
     "Models": (models.demo, models.train, models.evaluate, models.predict, models.relations),
+    "Decisions": (students.mastery, students.recommend, students.explain, students.report, students.serve),
     "Logs": (logs.inspect, logs.convert, logs.fetch),
     "Experiments": (experiments.benchmark, experiments.sweep),
 }.items():

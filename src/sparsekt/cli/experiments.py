@@ -1,6 +1,5 @@
 """The commands that make many runs."""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +16,7 @@ from sparsekt.cli.options import (
     Set,
     name_and_value,
     parse_settings,
+    records,
     show,
 )
 from sparsekt.cli.reading import load_log, with_reading_options
@@ -92,7 +92,7 @@ def _folds(text: str) -> list[int]:
 def _finish(as_json: bool, results: Any, out: Path, table: str) -> None:
     from sparsekt.experiments.runs import FAILED
 
-    facts = {"out": str(out), "runs": json.loads(results.to_json(orient="records"))}
+    facts = {"out": str(out), "runs": records(results)}
     show(as_json, facts, f"{table}Wrote the results to {out}")
     if failed := (results.status == FAILED).sum():
         typer.echo(f"{failed} of {len(results)} runs failed, as shown above.", err=True)

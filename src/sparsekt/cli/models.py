@@ -18,6 +18,9 @@ from sparsekt.cli.options import (
     ModelPath,
     Seed,
     Set,
+    TableOut,
+    as_text,
+    open_both,
     parse_settings,
     show,
 )
@@ -25,8 +28,8 @@ from sparsekt.cli.reading import load_log, with_reading_options
 from sparsekt.files import check_output
 
 if TYPE_CHECKING:
-    from sparsekt.data.log import Log
-    from sparsekt.tracing.tracer import Evaluation, Tracer
+    from sparsekt.tracing.evaluation import Evaluation
+    from sparsekt.tracing.tracer import Tracer
 
 
 @with_reading_options
@@ -42,6 +45,7 @@ def train(
     test_after: Annotated[
         str | None, typer.Option(metavar="DATE", help="Test on later answers instead of on other students.")
     ] = None,
+    ensemble: Annotated[int, typer.Option(metavar="N", help="Average N networks, in one model file.")] = 1,
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
@@ -58,7 +62,7 @@ def train(
         "seed": seed,
         "device": device,
     }
-    tracer = sparsekt.train(load_log(log, reading), model, out=out, **options)
+    tracer = sparsekt.train(load_log(log, reading), model, out=out, ensemble=ensemble, **options)
     facts, text = _describe_training(tracer)
     show(as_json, facts, f"{text}\nSaved {out}")
 
@@ -75,7 +79,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Score a model on the answers that it was not trained on."""
-    tracer, answers = _open(model, log, reading, device)
+    tracer, answers = open_both(model, log, reading, device)
     evaluation = tracer.evaluate(answers, after=after)
     seen = (
         f"{evaluation.seen_in_training:,} answers were trained or validated on, and served only as history."
@@ -87,7 +91,7 @@ def evaluate(
 def predict(
     model: ModelPath,
     log: LogPath,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="CSV or Parquet, by its ending.")],
+    out: TableOut,
     reading: dict[str, Any],
     device: Device = None,
     as_json: Json = False,
@@ -96,7 +100,7 @@ def predict(
     from sparsekt.data.write import check_table_name, write_table
 
     check_table_name(out)
-    tracer, answers = _open(model, log, reading, device)
+    tracer, answers = open_both(model, log, reading, device)
     check_output(out, model, *answers.source.files)
     rows = tracer.predict(answers)
     write_table(rows, out)
@@ -116,7 +120,7 @@ def relations(
     as_json: Json = False,
 ) -> None:
     """Write the concept-relation matrix and its heat map."""
-    tracer, answers = _open(model, log, reading, device)
+    tracer, answers = open_both(model, log, reading, device)
     matrix = tracer.relations(answers, out, lift=lift, show=concepts)
     text = matrix.iloc[:concepts, :concepts].to_string(float_format="%.2f")
     show(
@@ -134,26 +138,23 @@ def demo(
     device: Device = None,
     as_json: Json = False,
 ) -> None:
-    """Simulate a class, train on it, and show some predictions."""
+    """Simulate a class, train on it, and show predictions, mastery and the report."""
     typer.echo("Simulating a class. A first run also compiles the kernels, which takes about 20 s.", err=True)
     result = sparsekt.demo(out, seed=seed, device=device)
     facts, text = _describe_training(result.tracer)
-    unseen = result.predictions[~result.predictions.seen_in_training].drop(columns="seen_in_training")
-    sample = unseen.head(12).to_string(index=False, float_format="%.2f")
-    lines = text, "", "A student whom the model never saw, answer by answer:", sample, ""
-    next_step = (
-        f"Wrote the log, model and predictions to {out}. Next: sparsekt train YOUR_LOG.csv --out model.skt"
-    )
-    show(as_json, facts | {"out": str(out)}, "\n".join([*lines, next_step]))
-
-
-def _open(model: Path, log: Path, reading: dict[str, Any], device: str | None) -> tuple[Tracer, Log]:
-    tracer = sparsekt.load(model, device)
-    answers = load_log(log, reading, like=tracer.reading)
-    for kind, count in tracer.vocabulary.count_unknown(answers).items():
-        if count:
-            typer.echo(f"{count:,} of its {kind} are new to the model.", err=True)
-    return tracer, answers
+    rows = result.predictions
+    who = rows.student[~rows.seen_in_training].iloc[0]
+    student = result.tracer.student(out / "demo-answers.csv", who)
+    best = student.recommend(count=3)
+    parts = {
+        f"{who}, whom the model never saw, answer by answer": rows[rows.student == who].iloc[:6, 1:-1],
+        "Their mastery now": student.mastery(),
+        "What to ask next, for a 70% chance of success": best,
+        f"The answers that matter most for {best.question[0]}": student.explain(best.question[0]).head(4),
+    }
+    text += "".join(f"\n\n{title}:\n{as_text(frame)}" for title, frame in parts.items())
+    text += f"\n\nOpen {out / 'demo-report.html'} for the report. Then: sparsekt train YOUR_LOG.csv --out model.skt"
+    show(as_json, facts | {"out": str(out)}, text)
 
 
 def _describe_training(tracer: Tracer) -> tuple[dict[str, Any], str]:
@@ -161,10 +162,7 @@ def _describe_training(tracer: Tracer) -> tuple[dict[str, Any], str]:
     assert training is not None
     facts = {"model": tracer.model.name, "settings": asdict(tracer.model.settings), **vars(training)}
     facts["test"] = training.test and training.test.to_dict()
-    text = (
-        f"{tracer.model.name}: validation AUC {training.valid_auc:.4f} "
-        f"at epoch {training.best_epoch} of {len(training.epoch_seconds)}"
-    )
+    text = f"{tracer.model.name}: validation AUC {training.valid_auc:.4f}, after {len(training.epoch_seconds)} epochs"
     return facts, text + (f"\nTest {_describe(training.test)}" if training.test else "")
 
 

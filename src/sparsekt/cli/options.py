@@ -1,16 +1,26 @@
-"""Arguments that several commands share."""
+"""What several commands share: arguments, opening a model with a log, and printing."""
+
+from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import sparsekt
+from sparsekt.cli.reading import load_log
 from sparsekt.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from sparsekt import Log, Tracer
 
 LogPath = Annotated[Path, typer.Argument(metavar="LOG", help="A table of answers, or a research data set.")]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`.")]
 Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
+TableOut = Annotated[Path, typer.Option("--out", metavar="FILE", help="CSV or Parquet, by its ending.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="A setting of the model, such as k=7.")
 ]
@@ -41,6 +51,23 @@ def name_and_value(flag: str, text: str) -> tuple[str, str]:
     if not equals:
         raise InputError(f"{flag} takes NAME=VALUE, not {text!r}.")
     return name.strip().replace("-", "_"), value.strip()
+
+
+def open_both(model: Path, log: Path, reading: dict[str, Any], device: str | None) -> tuple[Tracer, Log]:
+    tracer = sparsekt.load(model, device)
+    answers = load_log(log, reading, like=tracer.reading)
+    for kind, count in tracer.vocabulary.count_unknown(answers).items():
+        if count:
+            typer.echo(f"{count:,} of its {kind} are new to the model.", err=True)
+    return tracer, answers
+
+
+def as_text(frame: pd.DataFrame) -> str:
+    return frame.to_string(index=False, float_format="%.3f")
+
+
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    return json.loads(frame.to_json(orient="records"))
 
 
 def show(as_json: bool, facts: dict[str, Any], text: str) -> None:

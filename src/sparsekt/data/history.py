@@ -24,9 +24,9 @@ class History:
     concept_sets: NDArray[np.int32]  # (sets, most) at least one concept each, padded with -1
     correct: NDArray[np.int8]  # (rows,) 1, 0 or UNANSWERED
     time: NDArray[np.float64] | None = None  # (rows,) seconds, or NaN
-    # (rows,) a number for each question asked, known or not, or -1: it shows when a student meets one again
+    # (rows,) a number for each question, known or not, or -1. None unless questions differ from concepts.
     item: NDArray[np.int32] | None = None
-    features: NDArray[np.generic] | None = None  # (rows, ...) whatever the model has worked out for each row
+    features: np.ndarray | None = None  # (rows, ...) whatever the model has worked out for each row
 
     def __len__(self) -> int:
         return len(self.correct)
@@ -42,15 +42,26 @@ class History:
         np.cumsum(self.answered, out=before[1:])
         return before[:-1] - self.by_row(before[self.offsets[:-1]])
 
+    @cached_property
+    def previous(self) -> NDArray[np.int64]:
+        """The last answered row before each row. It is the student's own wherever the position is above 0."""
+        return np.maximum.accumulate(np.where(self.answered, np.arange(len(self)), 0))[
+            np.arange(-1, len(self) - 1)
+        ]
+
     def by_row(self, by_student: np.ndarray) -> np.ndarray:
         return np.repeat(by_student, np.diff(self.offsets))
 
     def subset(self, rows: Rows) -> History:
         """Only these rows, and only the students who have any."""
         counts = count_by_student(self.offsets, rows)
+        return self.take(rows, counts[counts > 0])
+
+    def take(self, rows: NDArray[np.int64] | Rows | slice, lengths: NDArray[np.int64]) -> History:
+        """These rows, as the histories of students with so many each."""
         return replace(
             self,
-            offsets=np.concatenate([[0], np.cumsum(counts[counts > 0])]),
+            offsets=np.concatenate([[0], np.cumsum(lengths)]),
             question=self.question[rows],
             concept_set=self.concept_set[rows],
             correct=self.correct[rows],

@@ -72,6 +72,11 @@ def chunks(history: History, warm_up: int = 0, shift: np.random.Generator | None
     return Sequences(np.arange(len(history)), starts, np.stack([context, stop - start], axis=1))
 
 
+def whole(history: History) -> Sequences:
+    """One student's answers, followed by any unanswered rows, as a single sequence."""
+    return Sequences(np.arange(len(history)), np.zeros((1, 2), np.int64), np.array([[0, len(history)]]))
+
+
 def windows(history: History, wanted: Rows, context: int | None) -> Iterator[Sequences]:
     """Sequences that predict each wanted row from the `context` answers before it, or from all of them.
 

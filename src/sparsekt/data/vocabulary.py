@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,22 +55,45 @@ class Vocabulary:
             raise InputError(f"The model needs a {needed} column, and {log.source.name} has none.")
         question = _lookup(self.questions, log.question_ids, UNKNOWN)[log.question]
         if not self.concepts:
-            return History(log.offsets, question, question, self.question_concepts, log.correct, log.time, log.question)
+            return History(log.offsets, question, question, self.question_concepts, log.correct, log.time)
 
         given = _lookup(self.concepts, log.concept_ids, NONE)[log.concept_sets]
         usual = self.question_concepts
         sets = np.full((len(given) + len(usual), max(given.shape[1], usual.shape[1])), NONE, np.int32)
         sets[: len(given), : given.shape[1]], sets[len(given) :, : usual.shape[1]] = given, usual
+        sets[:, 0] = np.maximum(sets[:, 0], UNKNOWN)
         concept_set = np.where((given[:, 0] != NONE)[log.concept_set], log.concept_set, len(given) + question)
-        return History(log.offsets, question, concept_set, sets, log.correct, log.time, log.question)
+        item = log.question if self.questions else None
+        return History(log.offsets, question, concept_set, sets, log.correct, log.time, item)
+
+    def encode_one(self, question: str | None, concepts: Sequence[str]) -> tuple[int, tuple[int, ...]]:
+        """As `encode` would. A model with one kind of id takes it under either name."""
+        if not self.concepts:
+            index = self.question_index.get(concepts[0] if question is None else question, UNKNOWN)
+            return index, (index,)
+        index = self.question_index.get(question, UNKNOWN)
+        if concepts or not self.questions:
+            return index, tuple(
+                self.concept_index.get(concept, UNKNOWN) for concept in concepts or [question]
+            )
+        return index, tuple(concept for concept in self.question_concepts[index].tolist() if concept != NONE)
+
+    @cached_property
+    def question_index(self) -> dict[str | None, int]:
+        return {question: index for index, question in enumerate(self.questions, 1)}
+
+    @cached_property
+    def concept_index(self) -> dict[str | None, int]:
+        return {concept: index for index, concept in enumerate(self.concept_labels, 1)}
+
+    def unknown(self, questions: Iterable[str], concepts: Iterable[str]) -> dict[str, list[str]]:
+        """The ids that are new, of the kinds that the model uses."""
+        new_questions = {each for each in questions if self.questions and each not in self.question_index}
+        new_concepts = {each for each in concepts if self.concepts and each not in self.concept_index}
+        return {"questions": sorted(new_questions), "concepts": sorted(new_concepts)}
 
     def count_unknown(self, log: Log) -> dict[str, int]:
-        """How many of the log's ids are new, of the kinds that the model uses."""
-        kinds = {
-            "questions": (self.questions, log.question_ids),
-            "concepts": (self.concepts, log.concept_ids),
-        }
-        return {kind: len(set(ids).difference(known)) if known else 0 for kind, (known, ids) in kinds.items()}
+        return {kind: len(ids) for kind, ids in self.unknown(log.question_ids, log.concept_ids).items()}
 
 
 def _present(indices: NDArray[np.int32]) -> NDArray[np.int64]:

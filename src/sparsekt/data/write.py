@@ -76,13 +76,13 @@ def _standard_table(log: Log) -> pd.DataFrame:
         columns["concepts"] = texts(cells, log.concept_set)
     columns["correct"] = pd.arrays.IntegerArray(log.correct, log.correct == UNANSWERED)
     if log.time is not None:
-        columns["timestamp"] = _moments(log.time) if log.source.reading.dated else log.time
+        columns["timestamp"] = as_dates(log.time) if log.source.reading.dated else log.time
     if log.fold is not None:
         columns["fold"] = log.fold[student]
     return pd.DataFrame(columns, copy=False)
 
 
-def _moments(seconds: np.ndarray) -> pd.Series:
+def as_dates(seconds: np.ndarray) -> pd.Series:
     """UTC times, with no more decimals than they need."""
     micros = np.round(np.nan_to_num(seconds) * 1e6).astype(np.int64)
     unit, size = next(

@@ -19,7 +19,7 @@ _recorded: ContextVar[list[Tensor] | None] = ContextVar("recorded", default=None
 
 @contextmanager
 def recording() -> Iterator[list[Tensor]]:
-    """Collects each layer's weights on earlier answers: (queries, heads, distance), with 1 for the latest."""
+    """Collects the weights of each layer that attends to earlier answers only."""
     recorded: list[Tensor] = []
     token = _recorded.set(recorded)
     try:

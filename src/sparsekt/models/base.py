@@ -1,5 +1,7 @@
 """What the trainer and the tracer know of a model."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -7,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sparsekt.data.batch import Batch
+from sparsekt.data.batch import Batch, cut
 from sparsekt.data.history import History
-from sparsekt.data.sequences import CHUNK
+from sparsekt.data.sequences import CHUNK, windows
+from sparsekt.models.attention import recording
 from sparsekt.models.settings import Settings
 
 _MIN_STEPS_PER_EPOCH = 32
@@ -26,12 +29,12 @@ class Sizes:
 class Model(nn.Module):
     """A network that gives the logit of a right answer for each asked row of a batch."""
 
-    name: ClassVar[str]
+    name: str
     Settings: ClassVar[type[Settings]]
     needs_questions: ClassVar[bool] = False  # as well as concepts
     max_concepts: ClassVar[int | None] = None
-    context: ClassVar[int | None] = CHUNK - 1  # earlier answers behind a prediction; None for all of them
-    warm_up: ClassVar[int] = 0  # earlier answers that lead each training chunk
+    context: int | None = CHUNK - 1  # earlier answers behind a prediction; None for all of them
+    warm_up: int = 0  # earlier answers that lead each training chunk; with any, its borders move each epoch
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__()
@@ -56,6 +59,15 @@ class Model(nn.Module):
     def loss(self, batch: Batch) -> Tensor:
         return cross_entropy(self(batch), batch.at_asked(batch.correct))
 
+    def attention_weights(self, batch: Batch) -> Tensor | None:
+        """The last block's weights on earlier answers, if any: (asked, heads, distance), with 1 for the latest."""
+        with recording() as recorded:
+            self(batch)
+        return recorded[-1] if recorded else None
+
+    def follower(self) -> Follower:
+        return Follower(self)
+
     @property
     def dropout(self) -> float:
         """The rate in force: 0 outside training."""
@@ -64,6 +76,23 @@ class Model(nn.Module):
     @property
     def device(self) -> torch.device:
         return next(self.parameters()).device
+
+
+class Follower:
+    """Predicts for one student as their answers arrive. This one runs the model on its window each time."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    def first_needed(self, answers: int) -> int:
+        """The earliest of the student's answers that the next call of `logits` must be given."""
+        return max(answers - (self.model.context or answers), 0)
+
+    def logits(self, recent: History) -> Tensor:
+        """For the unanswered rows that follow those answers."""
+        model, recent = self.model, self.model.annotate(recent)
+        plans = windows(recent, ~recent.answered, model.context)
+        return torch.cat([model(cut(recent, sequences).to(model.device)) for sequences in plans])
 
 
 def cross_entropy(logits: Tensor, correct: Tensor) -> Tensor:

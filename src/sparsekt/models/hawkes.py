@@ -24,6 +24,7 @@ class HawkesSettings(Settings):
     log_base: float = 5.0  # L
     l2_penalty: float = 1e-5
     learning_rate: float = 5e-3
+    weight_decay: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -29,6 +29,8 @@ class IEKTSettings(Settings):
     policy_weight: float = 40.0  # λ
     discount: float = 0.93  # γ
     dropout: float = 0.0
+    learning_rate: float = 2e-3
+    patience: int = 3
 
 
 class MLP(nn.Module):

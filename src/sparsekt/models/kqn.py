@@ -15,9 +15,10 @@ from sparsekt.models.settings import Settings
 
 @dataclass(frozen=True)
 class KQNSettings(Settings):
-    width: int = 128
+    width: int = 64
     layers: int = 1
-    dropout: float = 0.3
+    dropout: float = 0.1
+    weight_decay: float = 0.01
 
 
 class KQN(Model):

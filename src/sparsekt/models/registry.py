@@ -1,6 +1,7 @@
 """The models, by name."""
 
 from sparsekt.errors import unknown_name
+from sparsekt.models.adaptive.network import SparseKTAdaptive
 from sparsekt.models.akt import AKT
 from sparsekt.models.atkt import ATKT
 from sparsekt.models.base import Model
@@ -31,12 +32,15 @@ _CLASSES: tuple[type[Model], ...] = (
     SimpleKT,
     SparseKTSoft,
     SparseKTTopK,
+    SparseKTAdaptive,
 )
 MODELS = {model.name: model for model in _CLASSES}
-DEFAULT_MODEL = SparseKTTopK.name
+DEFAULT_MODEL = SparseKTAdaptive.name
 
 
-def find_model(name: str) -> type[Model]:
+def find_model(name: str | type[Model]) -> type[Model]:
+    if not isinstance(name, str):
+        return name
     if name.lower() not in MODELS:
         raise unknown_name("model", name, MODELS)
     return MODELS[name.lower()]

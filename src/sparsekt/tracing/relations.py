@@ -9,11 +9,14 @@ from sparsekt.data.batch import Batch
 from sparsekt.data.history import History
 from sparsekt.data.sequences import windows
 from sparsekt.errors import InputError
-from sparsekt.models.attention import recording
 from sparsekt.models.base import Model
 from sparsekt.training.scoring import batches
 
 MAX_CONCEPTS = 1000  # in the matrix: the most frequent ones
+
+
+class NoAttention(InputError):
+    pass
 
 
 def most_frequent(history: History) -> NDArray[np.int64]:
@@ -35,11 +38,10 @@ def sum_attention(model: Model, history: History, concepts: NDArray[np.int64]) -
     for batch, _ in batches(
         model, model.annotate(history), windows(history, history.answered, model.context)
     ):
-        with recording() as recorded:
-            model(batch)
-        if not recorded:
-            raise InputError(f"{model.name} has no attention over earlier answers, so it has no relations.")
-        weights, batch = recorded[-1].mean(1)[:, 1:].cpu(), batch.to(torch.device("cpu"))
+        by_head = model.attention_weights(batch)
+        if by_head is None:
+            raise NoAttention(f"{model.name} has no attention over earlier answers, so it has no relations.")
+        weights, batch = by_head.mean(1)[:, 1:].cpu(), batch.to(torch.device("cpu"))
         seen = torch.arange(weights.shape[1]) < batch.at_asked(batch.position)[:, None]
         for total, weight in zip(sums, (weights, seen / seen.sum(1, keepdim=True).clamp(min=1)), strict=True):
             _add_pairs(total, weight, batch, place)

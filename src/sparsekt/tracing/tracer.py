@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,41 +15,24 @@ from sparsekt.data.history import History
 from sparsekt.data.log import NONE, Log
 from sparsekt.data.read import read_log
 from sparsekt.data.reading import Reading
-from sparsekt.data.split import MIN_ANSWERS, count_by_student, from_moment
-from sparsekt.data.times import parse_moment
+from sparsekt.data.split import count_by_student, from_moment
 from sparsekt.data.vocabulary import Vocabulary
-from sparsekt.data.write import write_table
+from sparsekt.data.write import as_dates, write_table
 from sparsekt.errors import InputError
 from sparsekt.files import PathLike, check_output
 from sparsekt.models.base import Model, Sizes
+from sparsekt.models.ensemble import Ensemble, join
 from sparsekt.models.registry import find_model
-from sparsekt.tracing import model_file
+from sparsekt.tracing import mastery, model_file
 from sparsekt.tracing.averages import Averages
+from sparsekt.tracing.evaluation import Evaluation, evaluate
+from sparsekt.tracing.items import Moment, answers_of, known_concepts, read_answer, seconds
 from sparsekt.tracing.relations import most_frequent, sum_attention
 from sparsekt.tracing.seen import SeenAnswers
+from sparsekt.tracing.student import Student
 from sparsekt.training import scoring
 from sparsekt.training.device import pick_device
 from sparsekt.training.loop import seeded
-from sparsekt.training.metrics import Metrics, auc, measure
-
-Moment = str | float | datetime  # ISO text, or a number in the log's unit
-
-
-class NothingToScore(InputError):
-    pass
-
-
-@dataclass(frozen=True)
-class Evaluation(Metrics):
-    baseline_auc: float | None  # of each question's average in training, on the same answers
-    seen_in_training: int  # answers that served as history only
-    unknown: dict[str, int]  # how many of the log's questions and concepts are new to the model
-    answers: pd.DataFrame = field(
-        repr=False, compare=False
-    )  # those scored: student, position, correct, p_correct
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "answers"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +40,7 @@ class Training:
     """How a run went. It is not saved with the model."""
 
     epoch_seconds: list[float]
-    best_epoch: int
+    best_epoch: int  # of an ensemble, the first member's
     valid_auc: float
     test: Evaluation | None
 
@@ -88,38 +70,12 @@ class Tracer:
 
         As in the published protocol, a student's first answer is not scored, nor a student with under three.
         """
-        log, history = self.encode(log)
-        seen = self.seen.find(log.student_ids, history)
-        long_enough = count_by_student(history.offsets, history.answered) >= MIN_ANSWERS
-        scored = history.answered & ~seen & (history.position > 0) & history.by_row(long_enough)
-        if after is not None:
-            scored &= from_moment(log, parse_moment(after, log.source.reading))
-        if not scored.any():
-            raise NothingToScore(
-                f"{log.source.name} has nothing to score{'' if after is None else f' after {after}'}. Of its "
-                f"{int(history.answered.sum()):,} answers, the model was trained or validated on "
-                f"{int(seen.sum()):,}. First answers, and students with under {MIN_ANSWERS}, are never scored."
-            )
-        correct, probability = history.correct[scored], scoring.predict(self.model, history, scored)
-        student = np.repeat(np.arange(len(log.student_ids)), count_by_student(history.offsets, scored))
-        answers = {
-            "student": pd.Categorical.from_codes(student, log.student_ids).remove_unused_categories(),
-            "position": history.position[scored],
-            "correct": correct,
-            "p_correct": probability,
-        }
-        return Evaluation(
-            **asdict(measure(correct, probability)),
-            baseline_auc=auc(correct, self.averages.predict(history.subset(scored))),
-            seen_in_training=int(seen.sum()),
-            unknown=self.vocabulary.count_unknown(log),
-            answers=pd.DataFrame(answers),
-        )
+        return evaluate(self, *self.encode(log), after)
 
     def predict(self, log: Any) -> pd.DataFrame:
         """Every input row, in input order, with `p_correct` from that student's earlier answers.
 
-        `seen_in_training` marks the rows whose prediction is flattered. A row that was dropped has none.
+        `seen_in_training` marks the rows whose prediction is flattered. A row that could not be read has none.
         """
         log, history = self.encode(log)
         probability = scoring.predict(self.model, history, np.ones(len(history), bool))
@@ -129,6 +85,57 @@ class Tracer:
             p_correct=np.where(answer == NONE, np.float32("nan"), probability[answer]),
             seen_in_training=seen[answer] & (answer != NONE),
         )
+
+    def student(self, history: Any = None, student: Any = None, *, at: Moment | None = None) -> Student:
+        """A live student: new, or with a history.
+
+        That is a list of dicts of what `Student.observe` takes, or a log, of which `student` names one student.
+        Answers after the moment `at` are left out.
+        """
+        if history is None or isinstance(history, list | tuple):
+            answers = [read_answer(self.reading, **answer) for answer in history or ()]
+        else:
+            answers = answers_of(read_log(history, like=self.reading), student)
+        return Student(self, answers, until=seconds(at, self.reading))
+
+    def recommend(self, log: Any, student: Any, *, at: Moment | None = None, **options: Any) -> pd.DataFrame:
+        """`Student.recommend`, for one student of a log."""
+        return self.student(log, student, at=at).recommend(at=at, **options)
+
+    def explain(
+        self, log: Any, student: Any, question: Any = None, *, concepts: Any = None, at: Moment | None = None
+    ) -> pd.DataFrame:
+        """`Student.explain`, for one student of a log."""
+        return self.student(log, student, at=at).explain(question, concepts=concepts, at=at)
+
+    def mastery(
+        self, log: Any, *, over_time: bool = False, concepts: Any = None, at: Moment | None = None
+    ) -> pd.DataFrame:
+        """Each student's chance on a typical question of each concept, and their `answers` on it so far.
+
+        `over_time` gives instead a row for each answer and each of its concepts, just after that answer.
+        Answers after the moment `at` are left out.
+        """
+        log, history = self.encode(log)
+        moment, labels = seconds(at, self.reading), self.vocabulary.concept_labels
+        rows = (
+            history.answered
+            if at is None
+            else history.answered & ~from_moment(log, np.nextafter(moment, np.inf))
+        )
+        history = history.take(rows, count_by_student(history.offsets, rows))
+        wanted = np.array(known_concepts(self.vocabulary, self.reading, concepts))
+        parts = (
+            mastery.over_time(self.model, history, wanted)
+            if over_time
+            else mastery.current(self.model, history, wanted, moment)
+        )
+        frame = pd.concat(map(pd.DataFrame, parts), ignore_index=True)
+        frame["student"] = pd.Series(log.student_ids, dtype="str").array.take(frame.student)
+        frame["concept"] = pd.Series(labels, dtype="str").array.take(frame.concept - 1)
+        if "timestamp" in frame and log.source.reading.dated:
+            frame["timestamp"] = as_dates(frame.timestamp.to_numpy())
+        return frame
 
     def relations(
         self, log: Any, out: PathLike | None = None, *, lift: bool = False, show: int = 6
@@ -175,6 +182,7 @@ class Tracer:
     def save(self, path: PathLike) -> None:
         description = {
             "model": self.model.name,
+            "members": len(self.model.members) if isinstance(self.model, Ensemble) else 1,
             "settings": asdict(self.model.settings),
             "sizes": asdict(self.model.sizes),
             "questions": self.vocabulary.questions,
@@ -196,7 +204,11 @@ def load(path: PathLike, device: str | None = None) -> Tracer:
     description, arrays = model_file.read(path)
     kind = find_model(description["model"])
     with seeded(0):  # building a network draws random numbers, which would disturb the caller's
-        model = kind(kind.Settings.parse(description["settings"], kind.name), Sizes(**description["sizes"]))
+        settings, sizes = (
+            kind.Settings.parse(description["settings"], kind.name),
+            Sizes(**description["sizes"]),
+        )
+        model = join([kind(settings, sizes) for _ in range(description["members"])])
     model.load_state_dict({name: torch.from_numpy(array) for name, array in arrays["weights"].items()})
     return Tracer(
         model.to(pick_device(device)).eval(),

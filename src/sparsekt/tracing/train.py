@@ -15,13 +15,16 @@ from sparsekt.data.vocabulary import Vocabulary
 from sparsekt.errors import InputError
 from sparsekt.files import PathLike, check_output
 from sparsekt.models.base import Model, Sizes
+from sparsekt.models.ensemble import MAX_MEMBERS, join
 from sparsekt.models.registry import DEFAULT_MODEL, find_model
 from sparsekt.tracing.averages import Averages
+from sparsekt.tracing.evaluation import NothingToScore
+from sparsekt.tracing.items import Moment
 from sparsekt.tracing.seen import SeenAnswers
-from sparsekt.tracing.tracer import Moment, NothingToScore, Tracer, Training
+from sparsekt.tracing.tracer import Tracer, Training
 from sparsekt.training.checkpoint import Checkpoint, fingerprint
 from sparsekt.training.device import pick_device
-from sparsekt.training.loop import best_epoch, fit, seeded
+from sparsekt.training.loop import best_epoch, fit, seeded, validate
 
 
 class Unsupported(InputError):
@@ -30,13 +33,14 @@ class Unsupported(InputError):
 
 def train(
     log: Any,
-    model: str = DEFAULT_MODEL,
+    model: str | type[Model] = DEFAULT_MODEL,
     *,
     out: PathLike | None = None,
     fold: int = 0,
     all_students: bool = False,
     test_after: Moment | None = None,
     test: bool = True,
+    ensemble: int = 1,
     seed: int = 0,
     device: str | None = None,
     progress: bool = True,
@@ -46,12 +50,14 @@ def train(
 
     With `all_students` there is no test, and only a tenth of the students validate. `test_after` does the same
     with the answers before a moment, and tests on the later ones. With `out`, the model is saved there, and
-    the same call resumes an interrupted run.
+    the same call resumes an interrupted run. `ensemble` averages so many networks, from consecutive seeds.
     """
     kind, place = find_model(model), pick_device(device)
     kind.Settings.parse(settings, kind.name)  # before the log, which may take long to read
     if seed < 0:
         raise InputError(f"The seed must be 0 or more, not {seed}.")
+    if not 1 <= ensemble <= MAX_MEMBERS:
+        raise InputError(f"An ensemble has 1 to {MAX_MEMBERS} members, not {ensemble}.")
     log = read_log(log)
     if out is not None:
         check_output(out, *log.source.files)
@@ -61,7 +67,9 @@ def train(
     history = vocabulary.encode(log)
     training, validation = history.subset(split.train), history.subset(split.valid)
     _check_both_outcomes(log, training, validation)
-    network = build(kind, vocabulary, training, settings, seed).to(place)
+    members = [
+        build(kind, vocabulary, training, settings, seed + member).to(place) for member in range(ensemble)
+    ]
 
     def say(line: str) -> None:
         if progress:
@@ -71,10 +79,16 @@ def train(
         f"Training {kind.name} on {place}: {len(training):,} answers by {len(training.offsets) - 1:,} students, "
         f"validating on {len(validation.offsets) - 1:,} others"
     )
-    run = fingerprint(kind.name, network.settings, seed, *_content(training), *_content(validation))
-    checkpoint = None if out is None else Checkpoint(Path(f"{out}.checkpoint"), run)
-    epochs = fit(network, training, validation, seed, checkpoint, say)
+    run = fingerprint(kind.name, members[0].settings, seed, *_content(training), *_content(validation))
+    paths = [Path(f"{out}{f'.{member}' if member else ''}.checkpoint") for member in range(ensemble)]
+    epochs = []
+    for member, (network, path) in enumerate(zip(members, paths, strict=True)):
+        if ensemble > 1:
+            say(f"Member {member + 1} of {ensemble}")
+        checkpoint = None if out is None else Checkpoint(path, run)
+        epochs.append(fit(network, training, validation, seed + member, checkpoint, say))
 
+    network = join(members)
     seen = SeenAnswers.record(log.student_ids, history, split.train | split.valid, salt=_salt(network))
     names = {
         concept: log.concept_names[concept] for concept in vocabulary.concepts if concept in log.concept_names
@@ -84,15 +98,15 @@ def train(
     )
     if out is not None:
         tracer.save(out)
-    evaluation, best = None, best_epoch(epochs)
+    evaluation, best = None, best_epoch(epochs[0])
     if test and not all_students:
         with suppress(NothingToScore):  # a fold column need not name any test students
             evaluation = tracer.evaluate(log, after=test_after)
-    tracer.training = Training(
-        [epoch.seconds for epoch in epochs], epochs.index(best) + 1, best.valid_auc, evaluation
-    )
-    if checkpoint is not None:
-        checkpoint.path.unlink(missing_ok=True)
+    valid_auc = best.valid_auc if ensemble == 1 else validate(network, network.annotate(validation))[0]
+    seconds = [epoch.seconds for each in epochs for epoch in each]
+    tracer.training = Training(seconds, epochs[0].index(best) + 1, valid_auc, evaluation)
+    for path in paths if out is not None else []:
+        path.unlink(missing_ok=True)
     return tracer
 
 

@@ -54,7 +54,7 @@ def fit(
         with seeded(seed, len(epochs) + 1) as generator:  # by epoch, so that a resumed run draws the same
             loss, steps = train_epoch(optimizer, train, generator, sum(epoch.steps for epoch in epochs))
         seconds = time.perf_counter() - started
-        epochs.append(Epoch(seconds, steps, loss, *_validate(optimizer.averaged(), valid)))
+        epochs.append(Epoch(seconds, steps, loss, *validate(optimizer.averaged(), valid)))
         improved = best_epoch(epochs) is epochs[-1]
         if improved:
             for name, tensor in optimizer.average.state_dict().items():
@@ -95,7 +95,7 @@ def best_epoch(epochs: list[Epoch]) -> Epoch:
     return max(epochs, key=lambda epoch: epoch.valid_auc)
 
 
-def _validate(model: Model, valid: History) -> tuple[float, float]:
+def validate(model: Model, valid: History) -> tuple[float, float]:
     """Models with a window are validated on plain chunks, which is far quicker; the others as they are served."""
     plans = [chunks(valid)] if model.context else windows(valid, valid.answered, None)
     scored = valid.position > 0

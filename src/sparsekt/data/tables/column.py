@@ -68,9 +68,7 @@ class Column:
         codes, texts = _encode(self.text())
         tidy = texts
         if not flags(pc.string_is_ascii(texts)).all():
-            tidy = pa.array(
-                [unicodedata.normalize("NFC", t).replace("\u00a0", " ") for t in texts.to_pylist()]
-            )
+            tidy = pa.array([tidy(t) for t in texts.to_pylist()])
         tidy = blank(tidy, ["", *missing])
         if tidy.equals(texts):
             return codes, texts
@@ -95,6 +93,11 @@ def as_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
         integers = pc.if_else(whole, cells, 0.0).cast(pa.int64()).cast(pa.string())
         return pc.if_else(whole, integers, blank(cells.cast(pa.string()), ["nan"]))
     return cells.cast(pa.string())
+
+
+def tidy(text: str) -> str:
+    """An id as it is compared: trimmed, with composed accents and plain spaces."""
+    return unicodedata.normalize("NFC", text).replace("\u00a0", " ").strip(_PADDING)
 
 
 def join_items(items: Iterable[str]) -> str:

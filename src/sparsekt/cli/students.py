@@ -1,0 +1,117 @@
+"""The commands that turn a model into decisions."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import sparsekt
+from sparsekt.cli.options import Device, Json, LogPath, ModelPath, TableOut, as_text, open_both, records, show
+from sparsekt.cli.reading import with_reading_options
+from sparsekt.files import check_output
+
+At = Annotated[
+    str | None, typer.Option(metavar="DATE", help="The moment of asking. Later answers are left out.")
+]
+Who = Annotated[str, typer.Option(metavar="ID")]
+
+
+def _concepts(text: str) -> Any:
+    return typer.Option(metavar="A;B", help=text)
+
+
+@with_reading_options
+def mastery(
+    model: ModelPath,
+    log: LogPath,
+    out: TableOut,
+    reading: dict[str, Any],
+    over_time: Annotated[
+        bool, typer.Option("--over-time", help="After each answer, for its concepts.")
+    ] = False,
+    concepts: Annotated[str | None, _concepts("Only these concepts.")] = None,
+    at: At = None,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Write each student's chance on a typical question of each concept."""
+    from sparsekt.data.write import check_table_name, write_table
+
+    check_table_name(out)
+    tracer, answers = open_both(model, log, reading, device)
+    check_output(out, model, *answers.source.files)
+    rows = tracer.mastery(answers, over_time=over_time, concepts=concepts, at=at)
+    write_table(rows, out)
+    show(as_json, {"out": str(out), "rows": len(rows)}, f"Wrote {len(rows):,} rows to {out}")
+
+
+@with_reading_options
+def recommend(
+    model: ModelPath,
+    log: LogPath,
+    student: Who,
+    reading: dict[str, Any],
+    target: Annotated[float, typer.Option(help="The chance of success to aim for.")] = 0.7,
+    count: int = 5,
+    concepts: Annotated[str | None, _concepts("Only questions on these concepts.")] = None,
+    unanswered: Annotated[
+        bool, typer.Option("--unanswered", help="Only questions not yet answered.")
+    ] = False,
+    at: At = None,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Show the questions whose chance of success is nearest a target."""
+    tracer, answers = open_both(model, log, reading, device)
+    best = tracer.recommend(
+        answers, student, target=target, count=count, concepts=concepts, unanswered=unanswered, at=at
+    )
+    show(as_json, {"recommendations": records(best)}, as_text(best) if len(best) else "No question fits.")
+
+
+@with_reading_options
+def explain(
+    model: ModelPath,
+    log: LogPath,
+    student: Who,
+    reading: dict[str, Any],
+    question: Annotated[str | None, typer.Option(metavar="ID", help="The question to be asked next.")] = None,
+    concepts: Annotated[str | None, _concepts("Its concepts, if not those from training.")] = None,
+    at: At = None,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Show the earlier answers behind one prediction, and the change had each gone the other way."""
+    tracer, answers = open_both(model, log, reading, device)
+    causes = tracer.explain(answers, student, question, concepts=concepts, at=at)
+    if question is not None and tracer.vocabulary.unknown([question], [])["questions"]:
+        typer.echo(f"The question {question!r} is new to the model.", err=True)
+    chance = causes.attrs["p_correct"]
+    text = f"Chance of a right answer: {chance:.3f}\n{as_text(causes.dropna(axis=1, how='all')) if len(causes) else 'No earlier answers.'}"
+    show(as_json, {"p_correct": chance, "answers": records(causes)}, text)
+
+
+@with_reading_options
+def report(
+    model: ModelPath,
+    log: LogPath,
+    out: Annotated[Path, typer.Option(metavar="FILE.html")],
+    reading: dict[str, Any],
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Write one self-contained page on the model's quality, the material and the students."""
+    check_output(out, model)
+    sparsekt.write_report(*open_both(model, log, reading, device), out)
+    show(as_json, {"out": str(out)}, f"Wrote {out}")
+
+
+def serve(
+    model: ModelPath,
+    host: Annotated[str, typer.Option(help="0.0.0.0 opens it to other machines.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="Processes; one for each core at most.")] = 1,
+    device: Device = None,
+) -> None:
+    """Answer over HTTP. If SPARSEKT_TOKEN is set, requests must bring it as a bearer token."""
+    sparsekt.serve(model, host, port, workers, device)

@@ -1,0 +1,1 @@
+"""sparsekt-adaptive: the network, and the two kinds of statistics that it reads."""

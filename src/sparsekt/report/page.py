@@ -1,0 +1,33 @@
+"""One self-contained HTML page about a model and a log."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sparsekt.files import PathLike, check_output, replacing
+from sparsekt.report.content import gather
+from sparsekt.tracing.tracer import Tracer
+
+_LONGEST_LABEL = 80
+
+
+def write_report(tracer: Tracer, log: Any, out: PathLike) -> None:
+    """The page shows some students' ids and answers: share it as you would the log."""
+    log, history = tracer.encode(log)
+    check_output(out, *log.source.files)
+    environment = Environment(
+        loader=PackageLoader("sparsekt.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "percent": "{:.0%}".format,
+        "count": "{:,}".format,
+        "counted": lambda count, noun: f"{count:,} {noun}{'s' * (count != 1)}",
+        "label": lambda text: text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…",
+    }
+    page = environment.get_template("report.html").render(gather(tracer, log, history))
+    with replacing(out) as temporary:
+        temporary.write_text(page, encoding="utf-8")

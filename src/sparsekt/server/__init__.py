@@ -1,0 +1,1 @@
+"""Predictions over HTTP. Needs the `serve` extra."""

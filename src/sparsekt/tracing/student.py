@@ -1,0 +1,202 @@
+"""A live student: answers in, predictions and advice out."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from sparsekt.data.history import History
+from sparsekt.data.log import NONE, UNANSWERED
+from sparsekt.data.tables.column import join_items
+from sparsekt.errors import InputError
+from sparsekt.tracing.explain import attention_and_flips
+from sparsekt.tracing.items import (
+    Answer,
+    Candidate,
+    Item,
+    Moment,
+    in_order,
+    known_concepts,
+    read_answer,
+    read_candidate,
+    read_item,
+    seconds,
+)
+
+if TYPE_CHECKING:
+    from sparsekt.tracing.tracer import Tracer
+
+_CANDIDATES_AT_ONCE = 8192
+
+
+class _Row(NamedTuple):
+    """In the model's terms; see `History`."""
+
+    question: int
+    concepts: tuple[int, ...]
+    correct: int
+    time: float
+    item: int
+
+
+class Student:
+    """Gives the numbers that `Tracer.predict` gives for the same history. `at` is the moment of asking."""
+
+    def __init__(self, tracer: Tracer, answers: Sequence[Answer] = (), until: float = math.nan) -> None:
+        self._tracer, self._follower, self._lock = tracer, tracer.model.follower(), threading.Lock()
+        self._items: list[Item] = []
+        self._rows: list[_Row] = []
+        self._met: dict[str | None, int] = {}  # a number for each question answered
+        self._practice: Counter[int] = Counter()  # answers by concept
+        for item, correct in takewhile(lambda answer: not answer[0].time > until, in_order(answers)):
+            self._add(item, correct)
+
+    def __repr__(self) -> str:
+        return f"<Student with {len(self._rows):,} answers>"
+
+    def observe(
+        self,
+        question: Any = None,
+        correct: bool | None = None,
+        *,
+        concepts: str | Iterable[Any] | None = None,
+        timestamp: Moment | None = None,
+    ) -> None:
+        """Add the student's latest answer. Its concepts come from the training log unless given."""
+        self._add(*read_answer(self._tracer.reading, question, correct, concepts, timestamp))
+
+    def _add(self, item: Item, correct: bool) -> None:
+        with self._lock:
+            if item.question is not None:
+                self._met.setdefault(item.question, len(self._met))
+            self._items.append(item)
+            self._rows.append(self._encode(item, int(correct)))
+            self._practice.update(self._rows[-1].concepts)
+
+    def predict(
+        self, candidates: Candidate | Iterable[Candidate], at: Moment | None = None
+    ) -> NDArray[np.float64]:
+        """The chance of a right answer to each candidate, were it the next question."""
+        several = isinstance(candidates, Iterable) and not isinstance(candidates, str | dict)
+        listed: Any = candidates if several else [candidates]
+        return self.predict_items(
+            [read_candidate(self._tracer.reading, candidate, at) for candidate in listed]
+        )
+
+    @torch.inference_mode()
+    def predict_items(self, items: list[Item]) -> NDArray[np.float64]:
+        chances = np.empty(len(items))
+        with self._lock:
+            for first in range(0, len(items), _CANDIDATES_AT_ONCE):
+                these = slice(first, first + _CANDIDATES_AT_ONCE)
+                recent = self._history(self._follower.first_needed(len(self._rows)), items[these])
+                chances[these] = self._follower.logits(recent).double().sigmoid().cpu().numpy()
+        return chances
+
+    def mastery(self, at: Moment | None = None) -> pd.DataFrame:
+        """For each concept, the chance of answering a typical question on it, and the answers behind that."""
+        concepts, time = self._tracer.vocabulary.concept_labels, seconds(at, self._tracer.reading)
+        chances = self.predict_items([Item(None, (concept,), time) for concept in concepts])
+        answers = [self._practice[index] for index in range(1, len(concepts) + 1)]
+        return pd.DataFrame({"concept": concepts, "mastery": chances, "answers": answers})
+
+    def recommend(
+        self,
+        target: float = 0.7,
+        count: int = 5,
+        *,
+        concepts: str | Iterable[Any] | None = None,
+        unanswered: bool = False,
+        at: Moment | None = None,
+    ) -> pd.DataFrame:
+        """The questions whose chance of success is nearest the target. A model without questions gives concepts."""
+        if not 0 <= target <= 1 or count < 1:
+            raise InputError(
+                f"The target must be from 0 to 1 and the count at least 1, not {target} and {count}."
+            )
+        vocabulary, time = self._tracer.vocabulary, seconds(at, self._tracer.reading)
+        ids = vocabulary.questions or vocabulary.concepts
+        sets = (
+            vocabulary.question_concepts[1:] if vocabulary.questions else np.arange(1, len(ids) + 1)[:, None]
+        )
+        allowed = np.ones(len(ids), bool)
+        if concepts:
+            allowed &= np.isin(sets, known_concepts(vocabulary, self._tracer.reading, concepts)).any(1)
+        if unanswered:
+            done = [row.question for row in self._rows] if vocabulary.questions else list(self._practice)
+            allowed &= ~np.isin(np.arange(1, len(ids) + 1), done)
+
+        chosen = np.flatnonzero(allowed)
+        chances = self.predict_items([Item(ids[index], (), time) for index in chosen])
+        best = np.argsort(np.abs(chances - target), kind="stable")[:count]
+        columns = {
+            "question": [ids[index] for index in chosen[best]],
+            "concepts": list(map(self._label, sets[chosen[best]])),
+        }
+        return pd.DataFrame(columns | {"p_correct": chances[best]})
+
+    def explain(
+        self, question: Any = None, *, concepts: str | Iterable[Any] | None = None, at: Moment | None = None
+    ) -> pd.DataFrame:
+        """The earlier answers behind one prediction, which is `attrs["p_correct"]`, most telling first.
+
+        `weight` is an answer's share of the attention. `change` is how far the prediction would move had that
+        answer alone gone the other way. A model without attention gives its whole window, with no weights.
+        """
+        return self.explain_item(read_item(self._tracer.reading, question, concepts, at))
+
+    def explain_item(self, item: Item) -> pd.DataFrame:
+        model = self._tracer.model
+        with self._lock:
+            first = max(len(self._rows) - (model.context or len(self._rows)), 0)
+            history = self._history(first, [item])
+        chance, kept, weights, flipped = attention_and_flips(model, history)
+        items, rows = ([each[first + index] for index in kept] for each in (self._items, self._rows))
+        frame = pd.DataFrame(
+            {
+                "position": first + kept,
+                "question": [item.question for item in items],
+                "concepts": [
+                    join_items(item.concepts) or self._label(row.concepts)
+                    for item, row in zip(items, rows, strict=True)
+                ],
+                "correct": np.array([row.correct for row in rows], bool),
+                "weight": weights,
+                "p_if_flipped": flipped,
+                "change": flipped - chance,
+            }
+        ).sort_values("change", key=np.abs, ascending=False, kind="stable", ignore_index=True)
+        frame.attrs["p_correct"] = chance
+        return frame
+
+    def _label(self, concepts: Iterable[int]) -> str:
+        return join_items(
+            self._tracer.vocabulary.concept_labels[index - 1] for index in concepts if index > 0
+        )
+
+    def _encode(self, item: Item, correct: int) -> _Row:
+        question, concepts = self._tracer.vocabulary.encode_one(item.question, item.concepts)
+        return _Row(question, concepts, correct, item.time, self._met.get(item.question, NONE))
+
+    def _history(self, first: int, candidates: list[Item]) -> History:
+        rows = self._rows[first:] + [self._encode(item, UNANSWERED) for item in candidates]
+        question, concepts, correct, time, item = zip(*rows, strict=True)
+        most = max(map(len, concepts))
+        return History(
+            offsets=np.array([0, len(rows)]),
+            question=np.array(question, np.int32),
+            concept_set=np.arange(len(rows), dtype=np.int32),
+            concept_sets=np.array([each + (NONE,) * (most - len(each)) for each in concepts], np.int32),
+            correct=np.array(correct, np.int8),
+            time=np.array(time),
+            item=np.array(item, np.int32) if self._tracer.model.sizes.questions else None,
+        )

@@ -1,0 +1,110 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import sparsekt
+from sparsekt.data.history import History
+from sparsekt.data.vocabulary import Vocabulary
+from sparsekt.models.adaptive import difficulty, recall
+from sparsekt.models.adaptive.network import SparseKTAdaptive
+from sparsekt.tracing.train import build
+
+
+def prepared(frame):
+    log = sparsekt.read_log(frame)
+    vocabulary = Vocabulary.learn(log, log.correct >= 0)
+    history = vocabulary.encode(log)
+    model = build(SparseKTAdaptive, vocabulary, history, {}, seed=0)
+    return model, model.prepare(history)
+
+
+def test_a_training_students_difficulties_leave_out_their_own_answers(answers):
+    own = answers.student == "s7"
+    flipped = answers.assign(correct=answers.correct.mask(own, 1 - answers.correct))
+    before, after = (
+        prepared(frame)[1].features[:, : difficulty.AFTER_RESULT] for frame in (answers, flipped)
+    )
+    np.testing.assert_array_equal(before[own], after[own])
+    assert (before[~own] != after[~own]).any()
+
+
+def test_difficulty_allows_for_who_answered():
+    """Two equal questions, one given only to strong students and one only to weak."""
+    rng = np.random.default_rng(0)
+    student, step = np.divmod(np.arange(30_000), 30)
+    question = np.where(step < 29, step, 30 + student % 2)
+    correct = rng.logistic(size=30_000) < np.where(student % 2, 1.0, -1.0)
+    model, _ = prepared(
+        pd.DataFrame({"student": student, "question": question, "concepts": "c", "correct": correct})
+    )
+    effects = model.difficulty.question[1:, 0]
+    assert effects.max() - effects.min() < 0.7  # the plain shares differ by 2 in log-odds
+
+
+def test_tallies_by_hand():
+    rows = np.zeros(5, np.int32)
+    history = History(
+        np.array([0, 5]), rows, rows, np.array([[1]], np.int32), np.array([0, 1, 1, -1, -1], np.int8)
+    )
+    features = recall.recall(history, np.zeros((5, 6), np.float32), recall.Tallies.empty(2)) / recall.SCALE
+    _, right, wrong, streak, _, _, *results, ability = features[3, recall.SAME_CONCEPT :][:10]
+    assert [right, wrong, streak] == pytest.approx(np.log1p([2, 1, 2]) / 2, abs=0.03)
+    assert results == [1, 1, -1]
+    assert ability == pytest.approx((2 - 1.5) / (0.75 + difficulty.PRIOR), abs=0.03)
+    np.testing.assert_array_equal(features[3], features[4])
+    assert not features[0, recall.SAME_CONCEPT : recall.OWN_ANSWER].any()
+
+
+def test_the_time_that_an_answer_took_does_not_reach_its_prediction(learned):
+    simulation, tracer = learned
+    student = tracer.student(simulation.answers, "s1")
+    last = simulation.answers.timestamp[simulation.answers.student == "s1"].max()
+    after = {
+        gap: student.predict("q1", at=last + pd.Timedelta(seconds=gap))[0]
+        for gap in (0, 3, 470, 4000, 4400, 3e6)
+    }
+    assert after[0] == after[3] == after[470] != after[3e6]
+    assert after[4000] == after[4400]
+
+
+def test_answers_long_before_the_window_still_count(learned):
+    since = [{"concepts": "decimals", "correct": index % 2} for index in range(400)]
+    right, wrong = (
+        learned[1].student([{"concepts": "angles", "correct": early}] * 10 + since) for early in (1, 0)
+    )
+    assert right.predict({"concepts": "angles"}) > wrong.predict({"concepts": "angles"}) + 0.2
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda f: f,
+        lambda f: f.drop(columns="timestamp"),
+        lambda f: f.drop(columns="question"),
+        lambda f: f.assign(question="new " + f.question),
+    ],
+    ids=["as trained", "no times", "no questions", "new questions"],
+)
+def test_it_stays_calibrated_with_less_to_go_on(learned, change):
+    simulation, tracer = learned
+    unseen = ~tracer.predict(simulation.answers).seen_in_training
+    scores = tracer.evaluate(change(simulation.answers[unseen]))
+    assert scores.calibration_error < 0.035
+    assert scores.auc > scores.baseline_auc + 0.05
+
+
+def test_a_small_class_does_no_worse_than_question_averages():
+    classes = (sparsekt.simulate(30, 1200, 40, 5, seed=seed).answers for seed in range(3))
+    for test in (sparsekt.train(answers, progress=False).training.test for answers in classes):
+        assert test.auc >= test.baseline_auc
+
+
+def test_an_ensemble_averages_its_members(quick_train, answers, tmp_path):
+    members = [
+        quick_train(answers, "sparsekt-adaptive", seed=seed).predict(answers).p_correct for seed in (0, 1)
+    ]
+    quick_train(answers, "sparsekt-adaptive", ensemble=2, out=tmp_path / "model.skt")
+    assert list(tmp_path.iterdir()) == [tmp_path / "model.skt"]
+    np.testing.assert_allclose(
+        sparsekt.load(tmp_path / "model.skt").predict(answers).p_correct, sum(members) / 2, atol=1e-6
+    )
