@@ -114,8 +114,10 @@ class TestDecisions:
     def test_recommend_gives_the_nearest_chances(self, model, trained, answers):
         student, own = trained(model).student(answers, "s2"), answers[answers.student == "s2"]
         chances = pd.Series(student.predict(answers.question.unique()), answers.question.unique())
-        assert (
-            student.recommend(0.55, 3).question.tolist() == (chances - 0.55).abs().nsmallest(3).index.tolist()
+        best = student.recommend(0.55, 3)
+        assert best.p_correct.tolist() == pytest.approx(chances[best.question].tolist(), abs=1e-6)
+        assert (best.p_correct - 0.55).abs().tolist() == pytest.approx(
+            sorted(abs(chances - 0.55))[:3], abs=1e-6
         )
         on_angles = set(answers.question[answers.concepts.str.contains("angles")])
         narrowed = trained(model).recommend(answers, "s2", count=99, concepts=["angles"], unanswered=True)

@@ -73,9 +73,8 @@ class Vocabulary:
             return index, (index,)
         index = self.question_index.get(question, UNKNOWN)
         if concepts or not self.questions:
-            return index, tuple(
-                self.concept_index.get(concept, UNKNOWN) for concept in concepts or [question]
-            )
+            named = concepts or [str(question)]
+            return index, tuple(self.concept_index.get(concept, UNKNOWN) for concept in named)
         return index, tuple(concept for concept in self.question_concepts[index].tolist() if concept != NONE)
 
     @cached_property

@@ -66,13 +66,13 @@ class Column:
     def distinct(self, missing: Collection[str] = ()) -> tuple[NDArray[np.int32], pa.Array]:
         """Each cell's index among the distinct texts (-1 if it is empty or `missing`), and those texts."""
         codes, texts = _encode(self.text())
-        tidy = texts
+        tidied = texts
         if not flags(pc.string_is_ascii(texts)).all():
-            tidy = pa.array([tidy(t) for t in texts.to_pylist()])
-        tidy = blank(tidy, ["", *missing])
-        if tidy.equals(texts):
+            tidied = pa.array([tidy(t) for t in texts.to_pylist()])
+        tidied = blank(tidied, ["", *missing])
+        if tidied.equals(texts):
             return codes, texts
-        merged, texts = _encode(pa.chunked_array([tidy]))
+        merged, texts = _encode(pa.chunked_array([tidied]))
         return np.append(merged, np.int32(-1))[codes], texts
 
 

@@ -93,7 +93,7 @@ class SparseKTAdaptive(Model):
         for each in range(group.max() + 1):
             if (group != each).any():
                 self.difficulty.fit(train.subset(group != each))
-            features[group == each] = self.annotate(train.subset(group == each)).features
+            features[group == each] = np.asarray(self.annotate(train.subset(group == each)).features)
         self.difficulty.fit(train)
         return replace(train, features=features)
 

@@ -1,0 +1,18 @@
+"""Train on an export, then follow a new student through ten questions, each picked for a 70% chance."""
+
+import random
+
+import sparsekt
+
+sparsekt.simulate(students=100, answers=6000).answers.to_csv("export.csv", index=False)
+sparsekt.train("export.csv", all_students=True, out="model.skt")
+
+student = sparsekt.load("model.skt").student()
+for _ in range(10):
+    best = student.recommend(target=0.7, unanswered=True).iloc[0]
+    correct = random.random() < best.p_correct  # in place of the real answer
+    student.observe(best.question, correct)
+    print(f"{best.question:5} {best.concepts:35} {best.p_correct:.0%}  {'right' if correct else 'wrong'}")
+
+print(student.mastery())
+print(student.explain("q1").head())
