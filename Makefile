@@ -29,5 +29,6 @@ $(BIN)/pip:
 # The toolkits that benchmarks/ compares with, in an environment of their own.
 peers:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --constraint constraints.txt torch pandas 'scikit-learn<1.6' einops wandb pyBKT==1.4.3
+	.venv-peers/bin/pip install --quiet --constraint constraints.txt torch pandas einops wandb \
+		pyBKT==1.4.3 'scikit-learn<1.6' 'numpy<2.3'
 	.venv-peers/bin/pip install --quiet --no-deps pykt-toolkit==0.0.38 edmine==1.0.0

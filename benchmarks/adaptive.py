@@ -41,9 +41,8 @@ def small_classes(count=20):
     logs = (sparsekt.simulate(30, 1200, 40, 5, seed=seed).answers for seed in range(count))
     tests = [sparsekt.train(log, progress=False).training.test for log in logs]
     ours, baseline = np.array([(test.auc, test.baseline_auc) for test in tests]).T
-    print(
-        f"Classes of 30 × 40: AUC {ours.mean():.3f} against {baseline.mean():.3f}, better in {sum(ours > baseline)} of {count}"
-    )
+    print(f"Classes of 30 × 40: AUC {ours.mean():.3f} against {baseline.mean():.3f}")
+    print(f"Better than each question's average in {sum(ours > baseline)} of {count}")
 
 
 def main():

@@ -133,9 +133,8 @@ def load(tracer, pid, connect, seconds):
         memory = [time.sleep(seconds / 6) or megabytes(pid) for _ in range(6)]
         outcomes, latencies = zip(*results, strict=True)
     outcomes = sum(outcomes, Counter())
-    print(
-        f"16 clients: {outcomes.total() / seconds:.0f} requests a second, 99th percentile {1000 * np.quantile(np.concatenate(latencies), 0.99):.0f} ms"
-    )
+    slowest = 1000 * np.quantile(np.concatenate(latencies), 0.99)
+    print(f"16 clients: {outcomes.total() / seconds:.0f} requests a second, 99th percentile {slowest:.0f} ms")
     print(f"Outcomes: {dict(outcomes)}. Megabytes over time: {memory}")
 
 

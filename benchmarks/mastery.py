@@ -75,9 +75,8 @@ def right_against_wrong(tracer, log):
         correct = log.correct.copy()
         correct[last] = outcome
         masteries.append(tracer.mastery(replace(log, correct=correct)).merge(asked).mastery)
-    print(
-        f"A right answer gives the higher mastery in {np.mean(masteries[0] > masteries[1]):.2%} of {len(masteries[0]):,} cases"
-    )
+    higher = masteries[0] > masteries[1]
+    print(f"A right answer gives the higher mastery in {higher.mean():.2%} of {len(higher):,} cases")
 
 
 def main():

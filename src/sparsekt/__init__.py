@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from sparsekt.data.simulate import simulate as simulate
     from sparsekt.data.write import convert as convert
     from sparsekt.errors import InputError as InputError
+    from sparsekt.experiments.audit import audit as audit
     from sparsekt.experiments.benchmark import benchmark as benchmark
     from sparsekt.experiments.sweep import sweep as sweep
+    from sparsekt.experiments.tune import tune as tune
     from sparsekt.report.demo import demo as demo
     from sparsekt.report.page import write_report as write_report
     from sparsekt.server.run import serve as serve
@@ -27,6 +29,7 @@ _MODULES = {
     "Log": "data.log",
     "Student": "tracing.student",
     "Tracer": "tracing.tracer",
+    "audit": "experiments.audit",
     "benchmark": "experiments.benchmark",
     "convert": "data.write",
     "demo": "report.demo",
@@ -38,6 +41,7 @@ _MODULES = {
     "simulate": "data.simulate",
     "sweep": "experiments.sweep",
     "train": "tracing.train",
+    "tune": "experiments.tune",
     "write_report": "report.page",
 }
 __all__ = list(_MODULES)

@@ -19,7 +19,7 @@ def trainings(monkeypatch):
     """The model of each run that really trains."""
     models, real = [], runs.train
     monkeypatch.setattr(
-        runs, "train", lambda log, model, **options: models.append(model) or real(log, model, **options)
+        runs, "train", lambda log, model, **options: models.append(model.name) or real(log, model, **options)
     )
     return models
 

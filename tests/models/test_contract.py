@@ -5,7 +5,6 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 import sparsekt
 from sparsekt.data.split import TEST, assign_folds
@@ -28,27 +27,10 @@ def chances(tracer, frame):
     return tracer.predict(frame).p_correct.to_numpy()
 
 
-def scaled(tracer, factor):
-    """A copy whose weights, and so its scores, are tied (0) or extreme."""
-    tracer = copy.deepcopy(tracer)
-    with torch.no_grad():
-        for name, weight in tracer.model.named_parameters():
-            weight *= factor if factor or name.endswith(("key.weight", "key.bias", "score.weight")) else 1
-    return tracer
-
-
-@pytest.mark.parametrize("factor", [1, 0, 12], ids=["trained", "tied", "extreme"])
-@pytest.mark.parametrize("row", [0, 1, 8, 100, 215])
-def test_later_answers_never_move_earlier_predictions(model, trained, long_history, factor, row):
-    tracer, changed = scaled(trained(model), factor), long_history.copy()
-    changed.loc[row:229, "correct"] = 1 - changed.correct
-    changed.loc[row + 1 : 229, ["question", "concepts"]] = changed.loc[
-        229 : row + 1 : -1, ["question", "concepts"]
-    ].to_numpy()
-    changed.loc[row + 1 : 229, "timestamp"] += pd.Timedelta(days=3)
-    before, after = chances(tracer, long_history), chances(tracer, changed)
-    assert np.isfinite(before).all()
-    np.testing.assert_allclose(after[: row + 1], before[: row + 1], rtol=0, atol=1e-6)
+def test_it_passes_the_audit(model):
+    """Later answers never move earlier predictions, with tied and extreme scores too; coin flips score 0.5."""
+    checks = sparsekt.audit(model, width=16)
+    assert checks.passed.all(), checks.finding.tolist()
 
 
 def test_earlier_answers_do_move_them(model, trained, long_history):

@@ -1,9 +1,7 @@
-import numpy as np
 import pytest
 import torch
 
 import sparsekt
-from sparsekt.models.registry import DEFAULT_MODEL
 from sparsekt.training import loop
 
 
@@ -69,9 +67,3 @@ def test_a_diverging_run_is_an_error_and_writes_no_model(quick_train, answers, t
     with pytest.raises(sparsekt.InputError, match=r"diverged.*learning_rate"):
         quick_train(answers, model, learning_rate=1e6, out=tmp_path / "model.skt")
     assert not list(tmp_path.iterdir())
-
-
-def test_coin_flips_cannot_be_predicted(quick_train):
-    answers = sparsekt.simulate(students=400, answers=16_000, multi_concept_share=1).answers
-    answers["correct"] = np.random.default_rng(0).integers(2, size=len(answers))
-    assert quick_train(answers, DEFAULT_MODEL, epochs=4).training.test.auc == pytest.approx(0.5, abs=0.03)

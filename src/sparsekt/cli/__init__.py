@@ -16,7 +16,7 @@ for panel, commands in {
     "Models": (models.demo, models.train, models.evaluate, models.predict, models.relations),
     "Decisions": (students.mastery, students.recommend, students.explain, students.report, students.serve),
     "Logs": (logs.inspect, logs.convert, logs.fetch),
-    "Experiments": (experiments.benchmark, experiments.sweep),
+    "Experiments": (experiments.benchmark, experiments.sweep, experiments.tune, experiments.audit),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

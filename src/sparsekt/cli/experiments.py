@@ -1,5 +1,6 @@
 """The commands that make many runs."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from sparsekt.cli.options import (
     Folder,
     Json,
     LogPath,
+    ModelName,
     Seed,
     Set,
     name_and_value,
@@ -33,6 +35,12 @@ def benchmark(
     reading: dict[str, Any],
     models: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all of them.")] = None,
     folds: Folds = "0,1,2,3,4",
+    reference: Annotated[
+        str | None, typer.Option(metavar="NAME", help="To compare with. Default: the first.")
+    ] = None,
+    tuned: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Settings that `tune` found.")
+    ] = None,
     settings: Set = None,
     epochs: Epochs = None,
     workers: Workers = None,
@@ -44,19 +52,27 @@ def benchmark(
 
     A setting applies to every model, or to one if given as --set dkt:width=200.
     """
+    import pandas as pd
+
     from sparsekt.models.registry import MODELS
 
     names = list(MODELS) if models is None else _items(models)
-    options = parse_settings(settings, epochs, names)
+    chosen = parse_settings(settings, epochs, names, tuned or [])
+    options = {f"{model}:{name}": value for model in chosen for name, value in chosen[model].items()}
+    options["reference"] = reference
     options |= {"folds": _folds(folds), "workers": workers, "seed": seed, "device": device}
     results = sparsekt.benchmark([load_log(log, reading) for log in logs], out, models=names, **options)
-    _finish(as_json, results, out, (out / "table.md").read_text(encoding="utf-8"))
+    text, gaps = (out / "table.md").read_text(encoding="utf-8"), pd.read_csv(out / "differences.csv")
+    if len(gaps):
+        text += "\nAUC less the reference's, with 95% intervals over test students:\n"
+        text += gaps.to_string(index=False, float_format="%+.4f") + "\n"
+    _finish(as_json, results, out, text)
 
 
 @with_reading_options
 def sweep(
     log: LogPath,
-    model: Annotated[str, typer.Option(metavar="NAME")],
+    model: ModelName,
     over: Annotated[str, typer.Option(metavar="NAME=A,B,C", help="The setting to vary, and its values.")],
     out: Folder,
     reading: dict[str, Any],
@@ -70,13 +86,51 @@ def sweep(
 ) -> None:
     """Show validation AUC against one setting, as a table and a figure."""
     name, values = name_and_value("--over", over)
-    options = parse_settings(settings, epochs, [model])
+    (options,) = parse_settings(settings, epochs, [model]).values()
     options |= {"folds": _folds(folds), "workers": workers, "seed": seed, "device": device}
     results = sparsekt.sweep(load_log(log, reading), model, {name: _items(values)}, out, **options)
     means = results.groupby(name, as_index=False).valid_auc.mean()
     _finish(
         as_json, results, out, means.to_string(index=False, formatters={"valid_auc": "{:.4f}".format}) + "\n"
     )
+
+
+@with_reading_options
+def tune(
+    log: LogPath,
+    model: ModelName,
+    out: Folder,
+    reading: dict[str, Any],
+    trials: Annotated[int, typer.Option(min=1, help="Raise it to go on with a finished search.")] = 20,
+    fold: Annotated[int, typer.Option(help="The fold to validate on.")] = 0,
+    settings: Set = None,
+    epochs: Epochs = None,
+    workers: Workers = None,
+    seed: Seed = 0,
+    device: Device = None,
+    as_json: Json = False,
+) -> None:
+    """Search a model's settings, on validation students. Those given with --set stay fixed."""
+    (options,) = parse_settings(settings, epochs, [model]).values()
+    options |= {"trials": trials, "fold": fold, "workers": workers, "seed": seed, "device": device}
+    results = sparsekt.tune(load_log(log, reading), model, out, **options)
+    best = json.loads((out / "best.json").read_text())
+    text = f"Validation AUC {best['valid_auc']:.4f}, against {results.valid_auc[0]:.4f} with the defaults. "
+    show(as_json, best, f"{text}Use it with --tuned {out / 'best.json'}")
+
+
+def audit(
+    model: ModelName, settings: Set = None, seed: Seed = 0, device: Device = None, as_json: Json = False
+) -> None:
+    """Check whether a model can see answers that it should not. Exits with 1 if it can."""
+    (options,) = parse_settings(settings, None, [model]).values()
+    checks = sparsekt.audit(model, seed=seed, device=device, **options)
+    lines = (
+        f"{'ok  ' if check.passed else 'LEAK'}  {check.check}: {check.finding}"
+        for check in checks.itertuples()
+    )
+    show(as_json, {"passed": bool(checks.passed.all()), "checks": records(checks)}, "\n".join(lines))
+    raise typer.Exit(0 if checks.passed.all() else 1)
 
 
 def _items(text: str) -> list[str]:

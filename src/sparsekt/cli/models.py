@@ -10,6 +10,7 @@ import typer
 
 import sparsekt
 from sparsekt.cli.options import (
+    Code,
     Device,
     Epochs,
     Folder,
@@ -25,6 +26,7 @@ from sparsekt.cli.options import (
     show,
 )
 from sparsekt.cli.reading import load_log, with_reading_options
+from sparsekt.errors import InputError
 from sparsekt.files import check_output
 
 if TYPE_CHECKING:
@@ -37,8 +39,13 @@ def train(
     log: LogPath,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
     reading: dict[str, Any],
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="Such as sparsekt-topk or dkt.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Such as dkt, or your own as file.py:Class.")
+    ] = None,
     settings: Set = None,
+    tuned: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The settings that `tune` found.")
+    ] = None,
     fold: Annotated[int, typer.Option(help="The fold to validate on, 0 to 4.")] = 0,
     epochs: Epochs = None,
     all_students: Annotated[bool, typer.Option("--all-students", help="For deployment: no test.")] = False,
@@ -51,10 +58,15 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a model and test it. The same command resumes an interrupted run."""
-    from sparsekt.models.registry import DEFAULT_MODEL
+    from sparsekt.experiments.choices import read_tuned
+    from sparsekt.models.registry import DEFAULT_MODEL, MODELS
 
+    if (
+        tuned and not model and (model := read_tuned(tuned)[0]) not in MODELS
+    ):  # a file never picks code to run
+        raise InputError(f"{tuned} is for the model {model!r}. Name it with --model.")
     model = model or DEFAULT_MODEL
-    options = parse_settings(settings, epochs, [model])
+    (options,) = parse_settings(settings, epochs, [model], [tuned] if tuned else []).values()
     options |= {
         "fold": fold,
         "all_students": all_students,
@@ -75,11 +87,12 @@ def evaluate(
     after: Annotated[
         str | None, typer.Option(metavar="DATE", help="Score only answers from then on.")
     ] = None,
+    code: Code = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Score a model on the answers that it was not trained on."""
-    tracer, answers = open_both(model, log, reading, device)
+    tracer, answers = open_both(model, log, reading, device, code)
     evaluation = tracer.evaluate(answers, after=after)
     seen = (
         f"{evaluation.seen_in_training:,} answers were trained or validated on, and served only as history."
@@ -93,6 +106,7 @@ def predict(
     log: LogPath,
     out: TableOut,
     reading: dict[str, Any],
+    code: Code = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
@@ -100,7 +114,7 @@ def predict(
     from sparsekt.data.write import check_table_name, write_table
 
     check_table_name(out)
-    tracer, answers = open_both(model, log, reading, device)
+    tracer, answers = open_both(model, log, reading, device, code)
     check_output(out, model, *answers.source.files)
     rows = tracer.predict(answers)
     write_table(rows, out)
@@ -116,11 +130,12 @@ def relations(
     reading: dict[str, Any],
     lift: Annotated[bool, typer.Option("--lift", help="Take out how often two concepts meet.")] = False,
     concepts: Annotated[int, typer.Option("--show", min=1, max=60, help="Concepts in the heat map.")] = 6,
+    code: Code = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Write the concept-relation matrix and its heat map."""
-    tracer, answers = open_both(model, log, reading, device)
+    tracer, answers = open_both(model, log, reading, device, code)
     matrix = tracer.relations(answers, out, lift=lift, show=concepts)
     text = matrix.iloc[:concepts, :concepts].to_string(float_format="%.2f")
     show(

@@ -27,34 +27,36 @@ Set = Annotated[
 Epochs = Annotated[int | None, typer.Option(help="Train for at most so many epochs.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result on one machine.")]
 Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda. Default: the best one present.")]
+ModelName = Annotated[str, typer.Option(metavar="NAME", help="Such as dkt, or your own as file.py:Class.")]
+Code = Annotated[
+    str | None, typer.Option("--model", metavar="FILE.py:CLASS", help="Its code, if the model is your own.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 
-def parse_settings(texts: list[str] | None, epochs: int | None, models: list[str]) -> dict[str, Any]:
-    from sparsekt.models.registry import find_model
+def parse_settings(
+    texts: list[str] | None, epochs: int | None, models: Any, tuned: Any = ()
+) -> dict[str, dict[str, Any]]:
+    """By model. They are checked now, before a long read, and before a name can pass for an argument."""
+    from sparsekt.experiments.choices import find_models, settings_by_model
 
     settings: dict[str, Any] = dict(name_and_value("--set", text) for text in texts or [])
-    if epochs is not None:
-        settings["epochs"] = epochs
-    for kind in map(
-        find_model, models
-    ):  # now, before a long read, and before a name can pass for an argument
-        own = {name.removeprefix(f"{kind.name}:"): value for name, value in settings.items()}
-        kind.Settings.parse(
-            {name: own[name] for name in own if len(models) == 1 or ":" not in name}, kind.name
-        )
-    return settings
+    return settings_by_model(
+        find_models(models), settings | ({} if epochs is None else {"epochs": epochs}), tuned
+    )
 
 
 def name_and_value(flag: str, text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"{flag} takes NAME=VALUE, not {text!r}.")
-    return name.strip().replace("-", "_"), value.strip()
+    return name.strip(), value.strip()
 
 
-def open_both(model: Path, log: Path, reading: dict[str, Any], device: str | None) -> tuple[Tracer, Log]:
-    tracer = sparsekt.load(model, device)
+def open_both(
+    model: Path, log: Path, reading: dict[str, Any], device: str | None, code: str | None
+) -> tuple[Tracer, Log]:
+    tracer = sparsekt.load(model, device, model=code)
     answers = load_log(log, reading, like=tracer.reading)
     for kind, count in tracer.vocabulary.count_unknown(answers).items():
         if count:

@@ -6,7 +6,18 @@ from typing import Annotated, Any
 import typer
 
 import sparsekt
-from sparsekt.cli.options import Device, Json, LogPath, ModelPath, TableOut, as_text, open_both, records, show
+from sparsekt.cli.options import (
+    Code,
+    Device,
+    Json,
+    LogPath,
+    ModelPath,
+    TableOut,
+    as_text,
+    open_both,
+    records,
+    show,
+)
 from sparsekt.cli.reading import with_reading_options
 from sparsekt.files import check_output
 
@@ -31,6 +42,7 @@ def mastery(
     ] = False,
     concepts: Annotated[str | None, _concepts("Only these concepts.")] = None,
     at: At = None,
+    code: Code = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
@@ -38,7 +50,7 @@ def mastery(
     from sparsekt.data.write import check_table_name, write_table
 
     check_table_name(out)
-    tracer, answers = open_both(model, log, reading, device)
+    tracer, answers = open_both(model, log, reading, device, code)
     check_output(out, model, *answers.source.files)
     rows = tracer.mastery(answers, over_time=over_time, concepts=concepts, at=at)
     write_table(rows, out)
@@ -58,11 +70,12 @@ def recommend(
         bool, typer.Option("--unanswered", help="Only questions not yet answered.")
     ] = False,
     at: At = None,
+    code: Code = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Show the questions whose chance of success is nearest a target."""
-    tracer, answers = open_both(model, log, reading, device)
+    tracer, answers = open_both(model, log, reading, device, code)
     best = tracer.recommend(
         answers, student, target=target, count=count, concepts=concepts, unanswered=unanswered, at=at
     )
@@ -78,16 +91,18 @@ def explain(
     question: Annotated[str | None, typer.Option(metavar="ID", help="The question to be asked next.")] = None,
     concepts: Annotated[str | None, _concepts("Its concepts, if not those from training.")] = None,
     at: At = None,
+    code: Code = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Show the earlier answers behind one prediction, and the change had each gone the other way."""
-    tracer, answers = open_both(model, log, reading, device)
+    tracer, answers = open_both(model, log, reading, device, code)
     causes = tracer.explain(answers, student, question, concepts=concepts, at=at)
     if question is not None and tracer.vocabulary.unknown([question], [])["questions"]:
         typer.echo(f"The question {question!r} is new to the model.", err=True)
     chance = causes.attrs["p_correct"]
-    text = f"Chance of a right answer: {chance:.3f}\n{as_text(causes.dropna(axis=1, how='all')) if len(causes) else 'No earlier answers.'}"
+    listing = as_text(causes.dropna(axis=1, how="all")) if len(causes) else "No earlier answers."
+    text = f"Chance of a right answer: {chance:.3f}\n{listing}"
     show(as_json, {"p_correct": chance, "answers": records(causes)}, text)
 
 
@@ -97,12 +112,13 @@ def report(
     log: LogPath,
     out: Annotated[Path, typer.Option(metavar="FILE.html")],
     reading: dict[str, Any],
+    code: Code = None,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Write one self-contained page on the model's quality, the material and the students."""
     check_output(out, model)
-    sparsekt.write_report(*open_both(model, log, reading, device), out)
+    sparsekt.write_report(*open_both(model, log, reading, device, code), out)
     show(as_json, {"out": str(out)}, f"Wrote {out}")
 
 
@@ -111,7 +127,8 @@ def serve(
     host: Annotated[str, typer.Option(help="0.0.0.0 opens it to other machines.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
     workers: Annotated[int, typer.Option(min=1, help="Processes; one for each core at most.")] = 1,
+    code: Code = None,
     device: Device = None,
 ) -> None:
     """Answer over HTTP. If SPARSEKT_TOKEN is set, requests must bring it as a bearer token."""
-    sparsekt.serve(model, host, port, workers, device)
+    sparsekt.serve(model, host, port, workers, device, code=code)

@@ -1,0 +1,1 @@
+"""Experiments: lists of independent runs, and what is made of their results."""

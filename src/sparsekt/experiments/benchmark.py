@@ -11,11 +11,13 @@ from sparsekt.data.split import FOLDS, split_by_fold
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
 from sparsekt.experiments import table
+from sparsekt.experiments.choices import find_models, settings_by_model
 from sparsekt.experiments.published import published_figures
 from sparsekt.experiments.runner import perform_all
 from sparsekt.experiments.runs import DONE, Dataset, Run
+from sparsekt.experiments.significance import differences
 from sparsekt.files import PathLike, check_output, replacing
-from sparsekt.models.registry import MODELS, find_model
+from sparsekt.models.registry import MODELS, ModelName
 
 COLUMNS = ["dataset", "model", "fold", "auc", "accuracy", "scored", "seconds"]
 _MORE_COLUMNS = ["log_loss", "calibration_error", "valid_auc", "epochs"]
@@ -25,8 +27,10 @@ def benchmark(
     logs: Any,
     out: PathLike,
     *,
-    models: Iterable[str] = tuple(MODELS),
+    models: Iterable[ModelName] = tuple(MODELS),
     folds: Iterable[int] = range(FOLDS),
+    reference: str | None = None,
+    tuned: Iterable[PathLike] = (),
     seed: int = 0,
     device: str | None = None,
     workers: int | None = None,
@@ -36,19 +40,21 @@ def benchmark(
     """Train and test each model on each log and fold. Returns a row a run, with its `status` and any `error`.
 
     `logs` is a log, a list of them, or a dict of them by name. A setting applies to every model, or to one
-    if named like `dkt:width`. The same call goes on after an interruption, and reuses finished runs.
+    if named like `dkt:width`; `tuned` are files from `tune`. Each model's AUC is also compared with that of the
+    `reference`, by default the first. The same call goes on after an interruption, and reuses finished runs.
     """
-    names = list(
-        dict.fromkeys(find_model(name).name for name in ([models] if isinstance(models, str) else models))
-    )
-    chosen, folds = _settings_by_model(names, settings), list(dict.fromkeys(folds))
+    kinds = find_models([models] if isinstance(models, str | type) else models)
+    chosen, folds = settings_by_model(kinds, settings, tuned), list(dict.fromkeys(folds))
+    reference = reference or next(iter(kinds))
+    if reference not in kinds:
+        raise InputError(f"The reference, {reference}, is not among the models to run.")
     datasets = read_datasets(logs, folds, Path(out, "results.csv"))
     runs = [
         Run(
             label=f"{dataset.name}, {model}, fold {fold}",
             folder=Path(out, "runs", dataset.name, model, f"fold{fold}"),
             dataset=dataset,
-            model=model,
+            model=kinds[model],
             fold=fold,
             settings=chosen[model],
             seed=seed,
@@ -56,18 +62,20 @@ def benchmark(
             test=True,
         )
         for dataset in datasets
-        for model in names
+        for model in kinds
         for fold in folds
     ]
-    outcomes = zip(runs, perform_all(runs, workers, progress), strict=True)
+    outcomes = list(zip(runs, perform_all(runs, workers, progress), strict=True))
     rows = [
-        {"dataset": run.dataset.name, "model": run.model, "fold": run.fold} | result
+        {"dataset": run.dataset.name, "model": run.model.name, "fold": run.fold} | result
         for run, result in outcomes
     ]
     results = pd.DataFrame(rows, columns=[*COLUMNS, *_MORE_COLUMNS, "status", "error"])
     results = results.astype({"scored": "Int64", "epochs": "Int64", "auc": float})
 
     write_table(results.loc[results.status == DONE, COLUMNS + _MORE_COLUMNS], Path(out, "results.csv"))
+    done = [run for run, result in outcomes if result["status"] == DONE]
+    write_table(differences(done, reference), Path(out, "differences.csv"))
     cells = table.summarise(results, {dataset.name: published_figures(dataset.log) for dataset in datasets})
     for name, text in ("table.md", table.markdown(cells)), ("table.tex", table.latex(cells)):
         with replacing(Path(out, name)) as temporary:
@@ -96,18 +104,3 @@ def read_datasets(logs: Any, folds: list[int], output: Path) -> list[Dataset]:
 def _short_name(source: str) -> str:
     path = Path(source).resolve()
     return path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
-
-
-def _settings_by_model(models: list[str], settings: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    if not models:
-        raise InputError("Give at least one model.")
-    chosen = {model: {name: value for name, value in settings.items() if ":" not in name} for model in models}
-    for name, value in settings.items():
-        model, _, setting = name.rpartition(":")
-        if model and model not in chosen:
-            raise InputError(f"The setting {name} is for {model}, which is not among the models to run.")
-        if model:
-            chosen[model][setting] = value
-    for model in models:
-        find_model(model).Settings.parse(chosen[model], model)
-    return chosen

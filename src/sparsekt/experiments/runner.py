@@ -9,6 +9,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import cloudpickle
 import torch
 
 from sparsekt.errors import InputError
@@ -65,7 +66,7 @@ def _in_process(run: Run, threads: int, processes: list[subprocess.Popen]) -> Re
         assert process.stdin and process.stdout
         processes.append(process)
         with suppress(BrokenPipeError):
-            pickle.dump(run, process.stdin)
+            cloudpickle.dump(run, process.stdin)  # it can carry a class that the process cannot import
             process.stdin.flush()
         reply = process.stdout.read()
     if process.returncode:

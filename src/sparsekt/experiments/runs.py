@@ -3,6 +3,7 @@
 import json
 import time
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ from sparsekt.data.log import Log
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
 from sparsekt.files import replacing
-from sparsekt.models.registry import find_model
+from sparsekt.models.base import Model
+from sparsekt.models.registry import source_of
 from sparsekt.tracing.train import Unsupported, train
 from sparsekt.training.checkpoint import fingerprint
 
@@ -43,19 +45,22 @@ class Run:
     label: str
     folder: Path
     dataset: Dataset
-    model: str
+    model: type[Model]
     fold: int
     settings: dict[str, Any]
     seed: int
     device: str | None
     test: bool
+    pace: tuple[float, ...] = ()  # see `train`
 
-    @property
+    @cached_property
     def key(self) -> str:
         """All that decides the result. Defaults count, as they may change between versions."""
-        settings = find_model(self.model).Settings.parse(self.settings, self.model)
-        choices = self.model, self.fold, sorted(self.settings), settings, self.seed, self.test
-        return fingerprint(self.dataset.digest, version("sparsekt"), *choices)
+        settings = self.model.Settings.parse(self.settings, self.model.name)
+        choices = self.model.name, self.fold, sorted(self.settings), settings, self.seed, self.test
+        return fingerprint(
+            self.dataset.digest, version("sparsekt"), *choices, *self.pace, *source_of(self.model)
+        )
 
     def earlier_result(self) -> Result | None:
         try:
@@ -75,26 +80,14 @@ class Run:
 
     def _train(self) -> Result:
         started = time.perf_counter()
-        (self.folder / "result.json").unlink(
-            missing_ok=True
-        )  # it would vouch for files that are about to change
-        options: dict[str, Any] = {
-            "fold": self.fold,
-            "test": self.test,
-            "seed": self.seed,
-            "device": self.device,
-        }
-        tracer = train(
-            self.dataset.log,
-            self.model,
-            out=self.folder / "model.skt",
-            progress=False,
-            **options,
-            **self.settings,
-        )
+        # An earlier result would vouch for files that are about to change.
+        (self.folder / "result.json").unlink(missing_ok=True)
+        options = {name: getattr(self, name) for name in ("fold", "test", "seed", "device", "pace")}
+        options |= self.settings
+        tracer = train(self.dataset.log, self.model, out=self.folder / "model.skt", progress=False, **options)
         training = tracer.training
         assert training is not None
-        result = {"status": DONE, "key": self.key, "valid_auc": training.valid_auc}
+        result: Result = {"status": DONE, "key": self.key, "valid_auc": training.valid_auc}
         if self.test:
             if training.test is None:
                 raise InputError(f"{self.dataset.name} has no test students: no fold is -1.")
@@ -103,6 +96,7 @@ class Run:
         result |= {
             "seconds": round(time.perf_counter() - started, 1),
             "epochs": len(training.epoch_seconds),
+            "epoch_aucs": training.epoch_aucs,
             "best_epoch": training.best_epoch,
             "seed": self.seed,
             "settings": asdict(tracer.model.settings),

@@ -13,12 +13,12 @@ from sparsekt.experiments.runner import perform_all
 from sparsekt.experiments.runs import DONE, Run
 from sparsekt.figures import sweep_curve
 from sparsekt.files import PathLike
-from sparsekt.models.registry import find_model
+from sparsekt.models.registry import ModelName, find_model
 
 
 def sweep(
     log: Any,
-    model: str,
+    model: ModelName,
     over: Mapping[str, Iterable[Any]],
     out: PathLike,
     *,
@@ -42,7 +42,7 @@ def sweep(
             label=f"{name}={value}, fold {fold}",
             folder=Path(out, "runs", kind.name, f"{name}={value}", f"fold{fold}"),
             dataset=dataset,
-            model=kind.name,
+            model=kind,
             fold=fold,
             settings=settings | {name: value},
             seed=seed,

@@ -4,6 +4,7 @@ This is the causal form. The authors' own normalises over the whole sequence, an
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,7 @@ from sparsekt.kernels.recurrent import running_sum
 from sparsekt.models.base import Model, Sizes, cross_entropy
 from sparsekt.models.layers import Embedded, Linear
 from sparsekt.models.recurrent import LSTM, ConceptOutputs, Recurrent
-from sparsekt.models.settings import Settings
+from sparsekt.models.settings import DROPOUTS, Settings, Space
 
 _MAX_SCORE = 30.0  # keeps the sums of exponentials inside float32, with no shift that depends on later rows
 
@@ -28,6 +29,13 @@ class ATKTSettings(Settings):
     learning_rate: float = 1e-3
     perturbation: float = 5.0  # ε, its norm in each sequence
     adversarial_weight: float = 0.2  # β
+
+    space: ClassVar[Space] = {
+        "width": [32, 64, 128, 256],
+        "dropout": DROPOUTS,
+        "perturbation": (1.0, 15.0),
+        "adversarial_weight": [0.0, 0.2, 0.5, 1.0],
+    }
 
 
 class ATKT(Model):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor, nn
 
@@ -12,7 +13,7 @@ from sparsekt.kernels.attention import attend
 from sparsekt.kernels.ranges import Ranges
 from sparsekt.kernels.rules import DENSE, Rule
 from sparsekt.models.layers import FeedForward, Linear, Norm, Rows, dense
-from sparsekt.models.settings import Settings
+from sparsekt.models.settings import DROPOUTS, Settings, Space
 
 _recorded: ContextVar[list[Tensor] | None] = ContextVar("recorded", default=None)
 
@@ -35,6 +36,13 @@ class AttentionSettings(Settings):
     blocks: int = 2
     dropout: float = 0.1
     feed_forward_width: int | None = None  # widths left unset follow `width`
+
+    space: ClassVar[Space] = {
+        "width": [32, 64, 128],
+        "heads": [2, 4, 8],
+        "blocks": [1, 2, 4],
+        "dropout": DROPOUTS,
+    }
 
 
 @dataclass(frozen=True)

@@ -29,12 +29,15 @@ class Sizes:
 class Model(nn.Module):
     """A network that gives the logit of a right answer for each asked row of a batch."""
 
-    name: str
-    Settings: ClassVar[type[Settings]]
+    name: str  # the class's, in lower case, unless set
+    Settings: ClassVar[type[Settings]] = Settings
     needs_questions: ClassVar[bool] = False  # as well as concepts
     max_concepts: ClassVar[int | None] = None
     context: int | None = CHUNK - 1  # earlier answers behind a prediction; None for all of them
     warm_up: int = 0  # earlier answers that lead each training chunk; with any, its borders move each epoch
+
+    def __init_subclass__(cls) -> None:
+        cls.name = vars(cls).get("name", cls.__name__.lower())
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__()

@@ -1,6 +1,7 @@
 """DKT (Piech et al., 2015): an LSTM over (concept, answer) pairs, with one output per concept."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -9,13 +10,15 @@ from sparsekt.kernels.dense import drop, embed
 from sparsekt.models.base import Model, Sizes
 from sparsekt.models.layers import Embedding
 from sparsekt.models.recurrent import LSTM, ConceptOutputs, Recurrent
-from sparsekt.models.settings import Settings
+from sparsekt.models.settings import DROPOUTS, Settings, Space
 
 
 @dataclass(frozen=True)
 class DKTSettings(Settings):
     width: int = 64
     dropout: float = 0.2
+
+    space: ClassVar[Space] = {"width": [32, 64, 128, 256], "dropout": DROPOUTS}
 
 
 class DKT(Model):

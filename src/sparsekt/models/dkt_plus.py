@@ -1,6 +1,7 @@
 """DKT+ (Yeung and Yeung, 2018): DKT, trained also to recall the answer just given and to change smoothly."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -8,6 +9,7 @@ from sparsekt.data.batch import Batch
 from sparsekt.kernels.dense import linear
 from sparsekt.models.base import cross_entropy
 from sparsekt.models.dkt import DKT, DKTSettings
+from sparsekt.models.settings import Space
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,12 @@ class DKTPlusSettings(DKTSettings):
     reconstruction: float = 0.01  # λ_r
     waviness_l1: float = 0.003  # λ_1
     waviness_l2: float = 3.0  # λ_2
+
+    space: ClassVar[Space] = {
+        "reconstruction": (0.003, 0.25),
+        "waviness_l1": (0.001, 1.0),
+        "waviness_l2": (0.1, 100.0),
+    }
 
 
 class DKTPlus(DKT):

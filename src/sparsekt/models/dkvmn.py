@@ -1,6 +1,7 @@
 """DKVMN (Zhang et al., 2017): a memory of latent skills, which each question reads and each answer rewrites."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from sparsekt.kernels.dense import drop
 from sparsekt.kernels.recurrent import read_and_write
 from sparsekt.models.base import Model, Sizes
 from sparsekt.models.layers import Embedding, Linear
-from sparsekt.models.settings import Settings
+from sparsekt.models.settings import DROPOUTS, Settings, Space
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class DKVMNSettings(Settings):
     dropout: float = 0.2
     learning_rate: float = 1e-2
     weight_decay: float = 0.03
+
+    space: ClassVar[Space] = {"width": [32, 64, 128, 256], "slots": [16, 32, 64], "dropout": DROPOUTS}
 
 
 class DKVMN(Model):

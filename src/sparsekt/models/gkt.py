@@ -5,6 +5,7 @@ too: with padding left out, a late step has one or two students, whose own stati
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from sparsekt.kernels.propagation import GraphWeights, propagate
 from sparsekt.models.base import Model, Sizes
 from sparsekt.models.layers import Embedding, Linear, uniform
 from sparsekt.models.recurrent import average_logits
-from sparsekt.models.settings import Settings
+from sparsekt.models.settings import DROPOUTS, Settings, Space
 
 _MOMENTUM = 0.1
 _STATES_PER_STEP = 2**22  # answers × concepts that a training step may have to keep
@@ -32,6 +33,8 @@ class GKTSettings(Settings):
     weight_decay: float = 0.0
     batch_size: int = 32
     patience: int = 3
+
+    space: ClassVar[Space] = {"width": [16, 32, 64], "dropout": DROPOUTS}
 
 
 class GKT(Model):

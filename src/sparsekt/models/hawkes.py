@@ -5,6 +5,7 @@ logit = bias[question] + bias[concepts] + Σ α exp(−β log_L Δ), as `kernels
 
 import math
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from sparsekt.data.history import History
 from sparsekt.kernels.excitation import excite
 from sparsekt.models.base import Model, Sizes
 from sparsekt.models.layers import Embedding, dense
-from sparsekt.models.settings import Settings
+from sparsekt.models.settings import Settings, Space
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class HawkesSettings(Settings):
     l2_penalty: float = 1e-5
     learning_rate: float = 5e-3
     weight_decay: float = 0.0
+
+    space: ClassVar[Space] = {
+        "width": [32, 64, 128, 256],
+        "log_base": [2.0, 5.0, 10.0],
+        "l2_penalty": (1e-7, 1e-3),
+    }
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -6,6 +6,7 @@ Prediction takes the likeliest picks, so that it is repeatable.
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +18,7 @@ from sparsekt.kernels.recurrent import running_sum
 from sparsekt.models.base import Model, Sizes, cross_entropy
 from sparsekt.models.layers import Embedding, Linear, dense
 from sparsekt.models.recurrent import GRU, Recurrent
-from sparsekt.models.settings import Settings
+from sparsekt.models.settings import Settings, Space
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,13 @@ class IEKTSettings(Settings):
     dropout: float = 0.0
     learning_rate: float = 2e-3
     patience: int = 3
+
+    space: ClassVar[Space] = {
+        "width": [32, 64, 128],
+        "layers": [1, 2],
+        "policy_weight": (10.0, 50.0),
+        "discount": (0.2, 0.95),
+    }
 
 
 class MLP(nn.Module):

@@ -1,6 +1,7 @@
 """KQN (Lee and Yeung, 2019): the dot product of a student's knowledge vector and a concept's unit vector."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -10,7 +11,7 @@ from sparsekt.kernels.dense import embed
 from sparsekt.models.base import Model, Sizes
 from sparsekt.models.layers import Embedded, Linear, Rows, dense, uniform
 from sparsekt.models.recurrent import LSTM, Recurrent, concept_logits
-from sparsekt.models.settings import Settings
+from sparsekt.models.settings import DROPOUTS, Settings, Space
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class KQNSettings(Settings):
     layers: int = 1
     dropout: float = 0.1
     weight_decay: float = 0.01
+
+    space: ClassVar[Space] = {"width": [32, 64, 128, 256], "layers": [1, 2], "dropout": DROPOUTS}
 
 
 class KQN(Model):

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from sparsekt.errors import InputError, unknown_name
 
 MAX_SIZE = 4096  # for every width and count that shapes a network
 _UNBOUNDED = {"batch_size", "epochs", "patience"}
+DROPOUTS = [0.05, 0.1, 0.2, 0.3, 0.5]
+
+Space = dict[str, list[float] | tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,23 @@ class Settings:
     epochs: int = 200  # at most
     patience: int = 5  # epochs without a better validation AUC
 
+    # What `tune` tries: a list of choices, or a (lowest, highest) range on a logarithmic scale. Settings of
+    # every parent class are tried too.
+    space: ClassVar[Space] = {"learning_rate": (3e-4, 2e-2), "weight_decay": (0.003, 1.0)}
+
+    @classmethod
+    def search_space(cls) -> Space:
+        return {
+            name: values for base in cls.__mro__[::-1] for name, values in vars(base).get("space", {}).items()
+        }
+
     @classmethod
     def parse(cls, given: Mapping[str, Any], model: str) -> Self:
         """From values or their text, as typed after `--set`."""
         kinds = {field.name: field.type for field in fields(cls)}
         for name in given.keys() - kinds.keys():
             raise unknown_name(f"setting of {model}", name, sorted(kinds))
-        return cls(**{name: _number(name, value, kinds[name]) for name, value in given.items()})
+        return cls(**{name: _checked(name, value, kinds[name]) for name, value in given.items()})
 
     def __post_init__(self) -> None:
         self.require("learning_rate", self.learning_rate > 0, "above 0")
@@ -41,8 +54,10 @@ class Settings:
             raise InputError(f"The setting {name} must be {condition}, not {getattr(self, name)}.")
 
 
-def _number(name: str, value: Any, kind: Any) -> Any:
-    whole = kind not in (float, "float")
+def _checked(name: str, value: Any, kind: Any) -> Any:
+    whole = "int" in str(kind)
+    if not whole and "float" not in str(kind):  # a user's model may have other kinds
+        return {"true": True, "false": False}.get(str(value).lower(), value) if "bool" in str(kind) else value
     if value is None and "None" in str(kind):
         return None
     try:

@@ -4,16 +4,20 @@ The kept probabilities go through a second softmax, as in the paper. `kernels/at
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from sparsekt.kernels.rules import Rule, Selection
 from sparsekt.models.attention import RetrieverSettings
 from sparsekt.models.base import Sizes
+from sparsekt.models.settings import Space
 from sparsekt.models.simplekt import SimpleKT
 
 
 @dataclass(frozen=True)
 class TopKSettings(RetrieverSettings):
     k: int = 7  # answers kept
+
+    space: ClassVar[Space] = {"k": [*range(1, 11)]}
 
 
 class SparseKTTopK(SimpleKT):
@@ -28,6 +32,8 @@ class SparseKTTopK(SimpleKT):
 class SoftSettings(RetrieverSettings):
     k: float = 0.9  # share of the probability kept; 1 is simpleKT
     weight_decay: float = 0.25
+
+    space: ClassVar[Space] = {"k": [tenths / 10 for tenths in range(1, 10)]}
 
     def __post_init__(self) -> None:
         super().__post_init__()

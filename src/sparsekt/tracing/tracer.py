@@ -22,7 +22,7 @@ from sparsekt.errors import InputError
 from sparsekt.files import PathLike, check_output
 from sparsekt.models.base import Model, Sizes
 from sparsekt.models.ensemble import Ensemble, join
-from sparsekt.models.registry import find_model
+from sparsekt.models.registry import MODELS, ModelName, find_model
 from sparsekt.tracing import mastery, model_file
 from sparsekt.tracing.averages import Averages
 from sparsekt.tracing.evaluation import Evaluation, evaluate
@@ -40,7 +40,8 @@ class Training:
     """How a run went. It is not saved with the model."""
 
     epoch_seconds: list[float]
-    best_epoch: int  # of an ensemble, the first member's
+    epoch_aucs: list[float]  # on the validation students; of an ensemble, the first member's
+    best_epoch: int
     valid_auc: float
     test: Evaluation | None
 
@@ -199,19 +200,23 @@ class Tracer:
         model_file.write(path, description, arrays)
 
 
-def load(path: PathLike, device: str | None = None) -> Tracer:
-    """Open a model file."""
+def load(path: PathLike, device: str | None = None, *, model: ModelName | None = None) -> Tracer:
+    """Open a model file. One made with your own model needs that `model` named: a file never picks code to run."""
     description, arrays = model_file.read(path)
-    kind = find_model(description["model"])
-    with seeded(0):  # building a network draws random numbers, which would disturb the caller's
-        settings, sizes = (
-            kind.Settings.parse(description["settings"], kind.name),
-            Sizes(**description["sizes"]),
+    kind = MODELS.get(description["model"]) if model is None else find_model(model)
+    if kind is None or kind.name != description["model"]:
+        raise InputError(
+            f"{path} holds the model {description['model']!r}. Name its code, as in --model file.py:Class."
         )
-        model = join([kind(settings, sizes) for _ in range(description["members"])])
-    model.load_state_dict({name: torch.from_numpy(array) for name, array in arrays["weights"].items()})
+    settings, sizes = kind.Settings.parse(description["settings"], kind.name), Sizes(**description["sizes"])
+    with seeded(0):  # building a network draws random numbers, which would disturb the caller's
+        network = join([kind(settings, sizes) for _ in range(description["members"])])
+    try:
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in arrays["weights"].items()})
+    except RuntimeError as error:
+        raise InputError(f"The weights in {path} do not fit {kind.name} as it is now. {error}") from None
     return Tracer(
-        model.to(pick_device(device)).eval(),
+        network.to(pick_device(device)).eval(),
         Vocabulary(description["questions"], description["concepts"], **arrays["vocabulary"]),
         Averages(**arrays["averages"]),
         SeenAnswers(**arrays["seen"]),

@@ -1,6 +1,7 @@
 """From a log to a tracer."""
 
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from sparsekt.errors import InputError
 from sparsekt.files import PathLike, check_output
 from sparsekt.models.base import Model, Sizes
 from sparsekt.models.ensemble import MAX_MEMBERS, join
-from sparsekt.models.registry import DEFAULT_MODEL, find_model
+from sparsekt.models.registry import DEFAULT_MODEL, ModelName, find_model, source_of
 from sparsekt.tracing.averages import Averages
 from sparsekt.tracing.evaluation import NothingToScore
 from sparsekt.tracing.items import Moment
@@ -33,7 +34,7 @@ class Unsupported(InputError):
 
 def train(
     log: Any,
-    model: str | type[Model] = DEFAULT_MODEL,
+    model: ModelName = DEFAULT_MODEL,
     *,
     out: PathLike | None = None,
     fold: int = 0,
@@ -44,6 +45,7 @@ def train(
     seed: int = 0,
     device: str | None = None,
     progress: bool = True,
+    pace: Sequence[float] = (),
     **settings: Any,
 ) -> Tracer:
     """Train a model, validating on `fold` and testing on the test students. `Tracer.training` has the scores.
@@ -51,6 +53,7 @@ def train(
     With `all_students` there is no test, and only a tenth of the students validate. `test_after` does the same
     with the answers before a moment, and tests on the later ones. With `out`, the model is saved there, and
     the same call resumes an interrupted run. `ensemble` averages so many networks, from consecutive seeds.
+    Training also stops once the best validation AUC so far is behind that epoch's entry in `pace`.
     """
     kind, place = find_model(model), pick_device(device)
     kind.Settings.parse(settings, kind.name)  # before the log, which may take long to read
@@ -79,14 +82,16 @@ def train(
         f"Training {kind.name} on {place}: {len(training):,} answers by {len(training.offsets) - 1:,} students, "
         f"validating on {len(validation.offsets) - 1:,} others"
     )
-    run = fingerprint(kind.name, members[0].settings, seed, *_content(training), *_content(validation))
+    run = fingerprint(
+        kind.name, source_of(kind), members[0].settings, seed, *_content(training), *_content(validation)
+    )
     paths = [Path(f"{out}{f'.{member}' if member else ''}.checkpoint") for member in range(ensemble)]
     epochs = []
     for member, (network, path) in enumerate(zip(members, paths, strict=True)):
         if ensemble > 1:
             say(f"Member {member + 1} of {ensemble}")
         checkpoint = None if out is None else Checkpoint(path, run)
-        epochs.append(fit(network, training, validation, seed + member, checkpoint, say))
+        epochs.append(fit(network, training, validation, seed + member, checkpoint, say, pace))
 
     network = join(members)
     seen = SeenAnswers.record(log.student_ids, history, split.train | split.valid, salt=_salt(network))
@@ -104,7 +109,8 @@ def train(
             evaluation = tracer.evaluate(log, after=test_after)
     valid_auc = best.valid_auc if ensemble == 1 else validate(network, network.annotate(validation))[0]
     seconds = [epoch.seconds for each in epochs for epoch in each]
-    tracer.training = Training(seconds, epochs[0].index(best) + 1, valid_auc, evaluation)
+    curve = [epoch.valid_auc for epoch in epochs[0]]
+    tracer.training = Training(seconds, curve, epochs[0].index(best) + 1, valid_auc, evaluation)
     for path in paths if out is not None else []:
         path.unlink(missing_ok=True)
     return tracer

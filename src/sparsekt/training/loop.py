@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -38,6 +38,7 @@ def fit(
     seed: int,
     checkpoint: Checkpoint | None = None,
     say: Callable[[str], None] = lambda _: None,
+    pace: Sequence[float] = (),
 ) -> list[Epoch]:
     """Train until the validation AUC stops rising, and leave the model with its best weights."""
     settings = model.settings
@@ -50,6 +51,8 @@ def fit(
         say(f"Resuming after epoch {len(epochs)}")
 
     while len(epochs) < settings.epochs and _epochs_without_progress(epochs) < settings.patience:
+        if epochs and pace and best_epoch(epochs).valid_auc < pace[min(len(epochs), len(pace)) - 1]:
+            break
         started = time.perf_counter()
         with seeded(seed, len(epochs) + 1) as generator:  # by epoch, so that a resumed run draws the same
             loss, steps = train_epoch(optimizer, train, generator, sum(epoch.steps for epoch in epochs))

@@ -10,7 +10,7 @@ Keys and values do not depend on the attention, so a live student keeps only the
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ from sparsekt.models.attention import AttentionSettings, Block
 from sparsekt.models.base import Follower, Model, Sizes
 from sparsekt.models.layers import Embedding, Linear, Norm, dense
 from sparsekt.models.recurrent import GRU, Recurrent
+from sparsekt.models.settings import Space
 
 _GROUPS = 5  # a training student's difficulties come from the other groups
 _HALF_TRUST = 100  # an id's embedding counts for half once it has so many answers
@@ -40,6 +41,8 @@ class AdaptiveSettings(AttentionSettings):
     window: int = 100  # earlier answers that attention may keep
     question_width: int = 32
     weight_decay: float = 0.2
+
+    space: ClassVar[Space] = {"blocks": [1, 2], "window": [50, 100, 200], "question_width": [8, 32, 64]}
 
 
 class Trace(NamedTuple):

@@ -1,0 +1,47 @@
+"""Which models an experiment runs, and with which settings."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from sparsekt.errors import InputError
+from sparsekt.files import PathLike
+from sparsekt.models.base import Model
+from sparsekt.models.registry import ModelName, find_model
+
+
+def find_models(models: Iterable[ModelName]) -> dict[str, type[Model]]:
+    kinds = list(dict.fromkeys(map(find_model, models)))
+    by_name = {kind.name: kind for kind in kinds}
+    if not kinds or len(by_name) < len(kinds):
+        raise InputError("Give at least one model, and each a name of its own.")
+    return by_name
+
+
+def settings_by_model(
+    kinds: dict[str, type[Model]], settings: dict[str, Any], tuned: Iterable[PathLike] = ()
+) -> dict[str, dict[str, Any]]:
+    """A setting named like `dkt:width` wins over a plain one, which wins over a file from `tune`."""
+    found = {f"{model}:{name}": value for model, own in map(read_tuned, tuned) for name, value in own.items()}
+    chosen: dict[str, dict[str, Any]] = {model: {} for model in kinds}
+    for full_name, value in [
+        *found.items(),
+        *sorted(settings.items(), key=lambda setting: ":" in setting[0]),
+    ]:
+        model, _, name = full_name.rpartition(":")
+        if model and model not in kinds:
+            raise InputError(f"The setting {name} is for {model}, which is not among the models to run.")
+        for each in [model] if model else kinds:
+            chosen[each][name] = value
+    for model, kind in kinds.items():
+        kind.Settings.parse(chosen[model], model)
+    return chosen
+
+
+def read_tuned(path: PathLike) -> tuple[str, dict[str, Any]]:
+    try:
+        best = json.loads(Path(path).read_bytes())
+        return str(best["model"]), dict(best["settings"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is not the best.json that `tune` writes.") from error

@@ -1,0 +1,33 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import sparsekt
+from sparsekt.experiments.significance import resampled_aucs
+from sparsekt.training.metrics import auc
+
+
+def test_a_resample_is_the_auc_of_the_students_drawn():
+    rng = np.random.default_rng(1)
+    answers = pd.DataFrame({"student": np.arange(300) // 10, "p_correct": rng.random(300).round(1)})
+    answers["correct"] = (rng.random(300) < answers.p_correct).astype(np.int8)
+    drawn = pd.concat(
+        answers[answers.student == student] for student in np.random.default_rng(0).integers(30, size=30)
+    )
+    expected = [auc(each.correct.to_numpy(), each.p_correct.to_numpy()) for each in (answers, drawn)]
+    assert resampled_aucs(answers)[:2] == pytest.approx(expected)
+
+
+def test_benchmark_gives_paired_intervals(answers, tmp_path):
+    """Soft with k = 1 is simpleKT, so pairing must leave no doubt at all."""
+    options = {"width": 16, "epochs": 2, "workers": 1, "sparsekt-soft:k": 1, "weight_decay": 0.1}
+    models = ["dkt", "simplekt", "sparsekt-soft"]
+    aucs = (
+        sparsekt.benchmark(answers, tmp_path, models=models, folds=[0, 1], reference="simplekt", **options)
+        .groupby("model")
+        .auc.mean()
+    )
+    gaps = pd.read_csv(tmp_path / "differences.csv").set_index("model")
+    assert gaps.loc["sparsekt-soft", ["difference", "low", "high"]].tolist() == [0, 0, 0]
+    assert gaps.low["dkt"] < gaps.difference["dkt"] == pytest.approx(aucs["dkt"] - aucs["simplekt"])
+    assert gaps.difference["dkt"] < gaps.high["dkt"]
