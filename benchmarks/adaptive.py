@@ -25,10 +25,7 @@ def on_plain_chunks(model, test):
 @torch.inference_mode()
 def keys_kept(model, test):
     plans = windows(test, test.answered, None)
-    kept = [
-        (model.attention_weights(batch) > 0).sum(2)
-        for batch, _ in batches(model, model.annotate(test), plans)
-    ]
+    kept = [(model.attention_weights(batch) > 0).sum(2) for batch, _ in batches(model, model.annotate(test), plans)]
     return torch.cat(kept)[test.position > 0].float().mean().item()
 
 

@@ -53,7 +53,5 @@ def ask_peer(python, model, task, data, **extras):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "job.pt")
         torch.save(job | {"task": task, "data": data} | extras, path)
-        subprocess.run(
-            [python, Path(__file__).with_name("peer.py"), path], check=True, stdout=subprocess.DEVNULL
-        )
+        subprocess.run([python, Path(__file__).with_name("peer.py"), path], check=True, stdout=subprocess.DEVNULL)
         return torch.load(path)

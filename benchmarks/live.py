@@ -27,9 +27,7 @@ CANDIDATES = [f"q{number}" for number in range(1, 21)]
 
 def history(length, seed=0):
     rows = sparsekt.simulate(1, length, seed=seed).answers
-    return rows.assign(timestamp=rows.timestamp.astype(str))[["question", "correct", "timestamp"]].to_dict(
-        "records"
-    )
+    return rows.assign(timestamp=rows.timestamp.astype(str))[["question", "correct", "timestamp"]].to_dict("records")
 
 
 def median_ms(work, times=300):
@@ -67,9 +65,7 @@ def serving(tracer, workers):
         free.close()
         tracer.save(Path(folder, "model.skt"))
         options = Path(folder, "model.skt"), "--port", str(port), "--workers", str(workers)
-        server = subprocess.Popen(
-            [sys.executable, "-m", "sparsekt", "serve", *options], stderr=subprocess.DEVNULL
-        )
+        server = subprocess.Popen([sys.executable, "-m", "sparsekt", "serve", *options], stderr=subprocess.DEVNULL)
         try:
             for _ in range(600):
                 time.sleep(0.1)
@@ -85,9 +81,7 @@ def serving(tracer, workers):
 
 def megabytes(pid):
     """Of a process and its children."""
-    listing = subprocess.run(
-        ["ps", "-o", "rss=", "-p", str(pid), "--ppid", str(pid)], capture_output=True, check=True
-    )
+    listing = subprocess.run(["ps", "-o", "rss=", "-p", str(pid), "--ppid", str(pid)], capture_output=True, check=True)
     return sum(map(int, listing.stdout.split())) // 1024
 
 
@@ -107,10 +101,7 @@ def load(tracer, pid, connect, seconds):
         '{"candidates": [{}]}',
         '{"candidates": [{"question": "q1", "timestamp": NaN}]}',
     ]
-    oversized = [
-        " " * (MAX_BODY + 1),
-        json.dumps({"history": histories[0][:1] * (MAX_HISTORY + 1), "candidates": []}),
-    ]
+    oversized = [" " * (MAX_BODY + 1), json.dumps({"history": histories[0][:1] * (MAX_HISTORY + 1), "candidates": []})]
     deadline = time.perf_counter() + seconds
 
     def client(seed):
@@ -123,9 +114,7 @@ def load(tracer, pid, connect, seconds):
             body, expected = good[rng.integers(len(good))]
             status, reply = post(connection, "/predict", body)
             latencies.append(time.perf_counter() - began)
-            outcomes[
-                status if status != 200 or np.allclose(reply["p_correct"], expected, 0, 1e-5) else "wrong"
-            ] += 1
+            outcomes[status if status != 200 or np.allclose(reply["p_correct"], expected, 0, 1e-5) else "wrong"] += 1
         return outcomes, latencies
 
     with ThreadPoolExecutor(16) as pool:

@@ -27,15 +27,11 @@ model.predict(data=answers).query("order_id >= 10**9").to_csv(sys.argv[1])
 
 
 def pybkt_mastery(answers, python):
-    rows = answers.rename(columns={"student": "user_id", "concept": "skill_name"}).assign(
-        order_id=range(len(answers))
-    )
+    rows = answers.rename(columns={"student": "user_id", "concept": "skill_name"}).assign(order_id=range(len(answers)))
     last = rows.drop_duplicates(["user_id", "skill_name"]).eval("order_id = order_id + 10**9")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "answers.csv")
-        pd.concat([rows, last])[["order_id", "user_id", "skill_name", "correct", "fit"]].to_csv(
-            path, index=False
-        )
+        pd.concat([rows, last])[["order_id", "user_id", "skill_name", "correct", "fit"]].to_csv(path, index=False)
         subprocess.run([python, "-c", PYBKT, path], check=True)
         return (
             pd.read_csv(path)
@@ -56,9 +52,7 @@ def against_the_truth(python):
         "share of right answers": answers[~answers.fit].groupby(key).correct.mean(),
         "pyBKT": pybkt_mastery(answers, python),
     }
-    print(
-        "Correlation with true mastery:", pd.DataFrame(estimates).dropna().corr().truth[1:].round(3).to_dict()
-    )
+    print("Correlation with true mastery:", pd.DataFrame(estimates).dropna().corr().truth[1:].round(3).to_dict())
 
 
 def right_against_wrong(tracer, log):

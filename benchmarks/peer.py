@@ -19,22 +19,16 @@ def build_pykt(name, s, concepts, questions):
     d, p, heads, blocks = s["width"], s.get("dropout"), s.get("heads"), s.get("blocks")
     return {
         "dkt": lambda: dkt.DKT(concepts, d, p),
-        "dkt+": lambda: dkt_plus.DKTPlus(
-            concepts, d, s["reconstruction"], s["waviness_l1"], s["waviness_l2"], p
-        ),
+        "dkt+": lambda: dkt_plus.DKTPlus(concepts, d, s["reconstruction"], s["waviness_l1"], s["waviness_l2"], p),
         "kqn": lambda: kqn.KQN(concepts, d, d, d, p, s["layers"]),
         "dkvmn": lambda: dkvmn.DKVMN(concepts, d, s["slots"], p),
         "atkt": lambda: atkt.ATKT(concepts, s["concept_width"], s["answer_width"], d, d, dropout=p, fix=True),
         "gkt": lambda: gkt.GKT(concepts, d, d, graph=torch.rand(concepts, concepts) / concepts, dropout=p),
         "sakt": lambda: sakt.SAKT(concepts, LENGTH, d, heads, p, blocks),
         "saint": lambda: saint.SAINT(questions, concepts, LENGTH, d, heads, p, blocks),
-        "akt": lambda: akt.AKT(
-            concepts, questions, d, blocks, p, s["feed_forward_width"], num_attn_heads=heads
-        ),
+        "akt": lambda: akt.AKT(concepts, questions, d, blocks, p, s["feed_forward_width"], num_attn_heads=heads),
         "hawkes": lambda: hawkes.HawkesKT(concepts, questions, d, s["log_base"]),
-        "iekt": lambda: iekt.IEKT(
-            questions, concepts, d, 1, n_layer=s["layers"], dropout=p, emb_type="qc_merge"
-        ),
+        "iekt": lambda: iekt.IEKT(questions, concepts, d, 1, n_layer=s["layers"], dropout=p, emb_type="qc_merge"),
     }[name]()
 
 
@@ -80,29 +74,17 @@ class EdMine:
         embeddings["question_diff"] = {"num_item": questions, "dim_item": d, "init_method": "init_zero"}
         head = {"type": "direct", "dropout": s["dropout"], "activate_type": "relu", "last_layer_max_value": 1}
         head |= {"num_predict_layer": 2, "dim_predict_in": 2 * d, "dim_predict_mid": d, "dim_predict_out": 1}
-        config = {
-            "dim_model": d,
-            "dim_ff": d,
-            "num_head": s["heads"],
-            "num_block": s["blocks"],
-            "k_index": s["k"],
-        }
+        config = {"dim_model": d, "dim_ff": d, "num_head": s["heads"], "num_block": s["blocks"], "k_index": s["k"]}
         config |= {"dropout": s["dropout"], "seq_len": LENGTH, "key_query_same": True, "separate_qa": False}
         config |= {"embed_config": embeddings, "predictor_config": head}
         concept_of = torch.zeros(questions, 1, dtype=torch.long)
         concept_of[job["data"][self.ids], 0] = job["data"]["concept"]
         dataset = {"q2c_transfer_table": concept_of, "q2c_mask_table": torch.ones_like(concept_of)}
         dataset["q_table"] = torch.zeros(questions, concepts)
-        self.network = SparseKT(
-            {"device": "cpu", "models_config": {"SparseKT": config}}, {"dataset": dataset}
-        )
+        self.network = SparseKT({"device": "cpu", "models_config": {"SparseKT": config}}, {"dataset": dataset})
 
     def batch(self, data):
-        return {
-            "question_seq": data[self.ids],
-            "correctness_seq": data["correct"],
-            "mask_seq": data["real"].long(),
-        }
+        return {"question_seq": data[self.ids], "correctness_seq": data["correct"], "mask_seq": data["real"].long()}
 
     def loss(self, data):
         return self.network.get_predict_loss(self.batch(data))["total_loss"]

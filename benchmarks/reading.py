@@ -31,12 +31,7 @@ def write_log(path: Path, answers: int, layout: str) -> None:
     share = 0.0 if layout == "assist2017" else 0.15
     frame = simulate(answers // ANSWERS_PER_STUDENT, answers, 10_000, 100, multi_concept_share=share).answers
     if layout == "assist2017":
-        names = {
-            "student": "studentId",
-            "question": "problemId",
-            "concepts": "skill",
-            "timestamp": "startTime",
-        }
+        names = {"student": "studentId", "question": "problemId", "concepts": "skill", "timestamp": "startTime"}
         frame = frame.assign(timestamp=frame["timestamp"].astype("int64"), timeTaken=20).rename(columns=names)
     if layout == "shuffled":
         frame = frame.sample(frac=1, random_state=0)
@@ -66,9 +61,7 @@ def pykt(path: Path) -> dict[str, Callable[[], object]]:
 
     return {
         "pyKT, to data.txt": write_histories,
-        "pyKT, on to the files it trains on": lambda: split.main(
-            str(path.parent), str(histories), "log", str(config)
-        ),
+        "pyKT, on to the files it trains on": lambda: split.main(str(path.parent), str(histories), "log", str(config)),
     }
 
 
@@ -103,11 +96,7 @@ def main() -> None:
     if options.measure:
         return measure_here(options.measure[0], Path(options.measure[1]))
 
-    print(
-        "| Answers | File | Reader | Seconds | CPU seconds | Peak GB | Time against ours |\n"
-        + "|---" * 7
-        + "|"
-    )
+    print("| Answers | File | Reader | Seconds | CPU seconds | Peak GB | Time against ours |\n" + "|---" * 7 + "|")
     cases = [(options.small, "assist2017"), (options.large, "standard"), (options.large, "shuffled")]
     for answers, layout in (case for case in cases if case[0]):
         with tempfile.TemporaryDirectory() as folder:

@@ -51,13 +51,8 @@ def recurrent(name, weight, bias, hidden, suffix="_l0"):
 
 def multi_head(name, ours):
     maps = ours.query, ours.key, ours.value
-    weights = {
-        "weight": torch.cat([each.weight.T for each in maps]),
-        "bias": torch.cat([each.bias for each in maps]),
-    }
-    return {f"{name}.in_proj_{key}": value for key, value in weights.items()} | linear(
-        f"{name}.out_proj", ours.out
-    )
+    weights = {"weight": torch.cat([each.weight.T for each in maps]), "bias": torch.cat([each.bias for each in maps])}
+    return {f"{name}.in_proj_{key}": value for key, value in weights.items()} | linear(f"{name}.out_proj", ours.out)
 
 
 def feed_forward(name, ours):
@@ -79,9 +74,7 @@ def kqn(m):
 
 def dkvmn(m):
     weights = {"k_emb_layer.weight": m.key.weight, "v_emb_layer.weight": by_answer(m.value.weight)}
-    weights |= (
-        {"Mk": m.address.weight.T, "Mv0": m.initial} | linear("e_layer", m.erase) | linear("a_layer", m.add)
-    )
+    weights |= {"Mk": m.address.weight.T, "Mv0": m.initial} | linear("e_layer", m.erase) | linear("a_layer", m.add)
     weights |= layer("f_layer", torch.cat([m.from_read.weight, m.from_key.weight]), m.from_read.bias)
     return weights | linear("p_layer", m.out)
 
@@ -95,11 +88,7 @@ def atkt(m):
 
 def gkt(m):
     d = m.settings.width
-    weights = {
-        "graph": m.graph[0],
-        "emb_c.weight": padded_table(m.concept),
-        "erase_add_gate.weight": m.strength,
-    }
+    weights = {"graph": m.graph[0], "emb_c.weight": padded_table(m.concept), "erase_add_gate.weight": m.strength}
     weights |= {"interaction_emb.weight": m.interaction.weight} | linear("predict", m.out)
     weights |= recurrent("gru", m.gru_input[:-1], m.gru_input[-1], m.gru_hidden, suffix="")
     for name, gate in zip(("erase", "add"), m.gate.chunk(2, 1), strict=True):
@@ -122,9 +111,7 @@ def sakt(m):
     weights |= plain("exercise_emb", m.concept) | plain("position_emb", m.position)
     for index, block in enumerate(m.blocks):
         name = f"blocks.{index}"
-        weights |= multi_head(f"{name}.attn", block.attention) | feed_forward(
-            f"{name}.FFN", block.feed_forward
-        )
+        weights |= multi_head(f"{name}.attn", block.attention) | feed_forward(f"{name}.FFN", block.feed_forward)
         weights |= plain(f"{name}.attn_layer_norm", block.attention_norm)
         weights |= plain(f"{name}.FFN_layer_norm", block.feed_forward_norm)
     return weights
@@ -138,13 +125,9 @@ def saint(m):
         weights |= multi_head(f"{name}.multi_en", encoder.attention) | feed_forward(
             f"{name}.ffn_en", encoder.feed_forward
         )
-        weights |= plain(f"{name}.layer_norm1", encoder.first_norm) | plain(
-            f"{name}.layer_norm2", encoder.last_norm
-        )
+        weights |= plain(f"{name}.layer_norm1", encoder.first_norm) | plain(f"{name}.layer_norm2", encoder.last_norm)
         name, own = f"decoder.{index}", decoder.own
-        weights |= multi_head(f"{name}.multi_de1", own.attention) | feed_forward(
-            f"{name}.ffn_en", own.feed_forward
-        )
+        weights |= multi_head(f"{name}.multi_de1", own.attention) | feed_forward(f"{name}.ffn_en", own.feed_forward)
         weights |= multi_head(f"{name}.multi_de2", decoder.cross_attention)
         for number, norm in enumerate([own.first_norm, decoder.question_norm, own.last_norm], 1):
             weights |= plain(f"{name}.layer_norm{number}", norm)
@@ -177,21 +160,14 @@ def hawkes(m):
     weights = plain("problem_base", m.question_bias) | plain("skill_base", m.concept_bias)
     halves = zip(("alpha", "beta"), m.cause.weight.chunk(2, 1), m.effect.weight.chunk(2, 1), strict=True)
     for name, cause, effect in halves:
-        weights |= {
-            f"{name}_inter_embeddings.weight": by_answer(cause),
-            f"{name}_skill_embeddings.weight": effect,
-        }
+        weights |= {f"{name}_inter_embeddings.weight": by_answer(cause), f"{name}_skill_embeddings.weight": effect}
     return weights
 
 
 def iekt(m):
     weights = {"cog_matrix": m.cognition.weight, "acq_matrix": m.acquisition.weight}
     weights |= {"que_emb.concept_emb": m.concept.weight} | plain("que_emb.que_emb", m.question)
-    networks = {
-        "predictor": m.predictor,
-        "select_preemb": m.cognition_policy,
-        "checker_emb": m.acquisition_policy,
-    }
+    networks = {"predictor": m.predictor, "select_preemb": m.cognition_policy, "checker_emb": m.acquisition_policy}
     for name, network in networks.items():
         weights |= linear(f"{name}.lins.0", network.first) | linear(f"{name}.out", network.out)
     for side, whole in ("i", torch.cat([m.gru.input.weight, m.gru.input.bias[None]])), ("h", m.gru.hidden):

@@ -88,9 +88,7 @@ def main():
     parser.add_argument("--models", default=",".join(PYKT_SETTINGS))
     parser.add_argument("--task", choices=["train", "score"], default="train")
     parser.add_argument("--share", type=float, default=1.0, help="of the students, for our side")
-    parser.add_argument(
-        "--budget", type=float, default=5.0, help="seconds for the peer; at least two batches"
-    )
+    parser.add_argument("--budget", type=float, default=5.0, help="seconds for the peer; at least two batches")
     parser.add_argument("--peer-python", default=PEER_PYTHON)
     options = parser.parse_args()
 
@@ -101,8 +99,7 @@ def main():
             ours, our_peak, peer, peer_peak = process.submit(measure, name, options).result()
         ratios += [peer / ours] if math.isfinite(peer) else []
         print(
-            f"| {name} | {ours:.2f} | {peer:.1f} | {peer / ours:.1f}× | {our_peak:.2f} | {peer_peak:.2f} |",
-            flush=True,
+            f"| {name} | {ours:.2f} | {peer:.1f} | {peer / ours:.1f}× | {our_peak:.2f} | {peer_peak:.2f} |", flush=True
         )
     if ratios:
         print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}×")

@@ -28,8 +28,5 @@ def test_example(name, printed, capsys):
 def test_the_readmes_python():
     sparsekt.simulate(students=60, answers=3000).answers.to_csv("answers.csv", index=False)
     names = {}
-    exec(
-        re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1],
-        names,
-    )
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1], names)
     assert names["student"].mastery().answers.sum() > 0

@@ -16,16 +16,7 @@ bo;t2;3;02/02/2025 09:00
 """
 OPTIONS = [
     *("--column", "student=Who", "--column", "question=Task", "--column", "correct=Mark"),
-    *(
-        "--column",
-        "timestamp=When",
-        "--date-order",
-        "day-first",
-        "--pass-mark",
-        "5",
-        "--outcome",
-        "absent=drop",
-    ),
+    *("--column", "timestamp=When", "--date-order", "day-first", "--pass-mark", "5", "--outcome", "absent=drop"),
 ]
 
 
@@ -42,9 +33,7 @@ def run(tmp_path, monkeypatch):
 def test_inspect_prints_a_review_or_one_json_object(run):
     assert "1 row: neither right nor wrong" in run("inspect", "export.csv", *OPTIONS).stdout
     review = json.loads(run("inspect", "export.csv", "--json", *OPTIONS).stdout)
-    counts = [
-        review[key] for key in ("students", "answers", "questions", "concepts", "correct_rate", "dropped")
-    ]
+    counts = [review[key] for key in ("students", "answers", "questions", "concepts", "correct_rate", "dropped")]
     assert counts == [2, 2, 2, 0, 0.5, {"neither right nor wrong": 1}]
 
 

@@ -47,9 +47,7 @@ def test_next_terms_export_is_read_like_the_last(command, answers, tmp_path):
     export.head(2).assign(timestamp=["01/03/2030 10:00:00", "02/02/2030 10:00:00"]).to_csv(
         tmp_path / "next.csv", index=False
     )
-    command(
-        "train", tmp_path / "last.csv", "--out", tmp_path / "m.skt", "--column", "student=Pupil No", *QUICK
-    )
+    command("train", tmp_path / "last.csv", "--out", tmp_path / "m.skt", "--column", "student=Pupil No", *QUICK)
     assert command("inspect", tmp_path / "next.csv")[0] == 2
     assert command("predict", tmp_path / "m.skt", tmp_path / "next.csv", "--out", tmp_path / "p.csv")[0] == 0
 
@@ -58,10 +56,7 @@ def test_next_terms_export_is_read_like_the_last(command, answers, tmp_path):
     ("options", "message"),
     [
         (["--model", "sparskt-topk"], "Did you mean 'sparsekt-topk'"),
-        (
-            ["--model", "dkt", "--set", "k=7"],
-            "Unknown setting of dkt 'k'. Choose from: averaging, batch_size",
-        ),
+        (["--model", "dkt", "--set", "k=7"], "Unknown setting of dkt 'k'. Choose from: averaging, batch_size"),
         (["--set", "seed=7"], "Unknown setting"),
         (["--set", "width"], "NAME=VALUE"),
         (["--set", "width=wide"], "width must be a whole number"),
@@ -122,18 +117,12 @@ def test_demo(command, tmp_path):
     test = json.loads(printed)["test"]
     assert code == 0
     assert test["auc"] > test["baseline_auc"]
-    assert (
-        json.loads(command("evaluate", tmp_path / "demo.skt", tmp_path / "demo-answers.csv", "--json")[1])
-        == test
-    )
+    assert json.loads(command("evaluate", tmp_path / "demo.skt", tmp_path / "demo-answers.csv", "--json")[1]) == test
 
 
 def test_help_imports_nothing_heavy():
     imports = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "sparsekt", "--help"],
-        capture_output=True,
-        text=True,
-        check=True,
+        [sys.executable, "-X", "importtime", "-m", "sparsekt", "--help"], capture_output=True, text=True, check=True
     )
     assert "train" in imports.stdout
     assert not {"torch", "pandas", "numpy"} & {line.split()[-1] for line in imports.stderr.splitlines()}

@@ -17,9 +17,7 @@ def test_each_command_gives_what_python_gives(command, files, trained, answers, 
     tracer = trained(DEFAULT_MODEL)
     command("mastery", *files, "--over-time", "--out", tmp_path / "mastery.parquet")
     pd.testing.assert_frame_equal(
-        pd.read_parquet(tmp_path / "mastery.parquet"),
-        tracer.mastery(answers, over_time=True),
-        check_dtype=False,
+        pd.read_parquet(tmp_path / "mastery.parquet"), tracer.mastery(answers, over_time=True), check_dtype=False
     )
     best = json.loads(command("recommend", *files, "--student", "s3", "--target", "0.5", "--json")[1])
     assert [row["question"] for row in best["recommendations"]] == tracer.recommend(

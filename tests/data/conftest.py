@@ -14,9 +14,7 @@ def save(tmp_path):
     def save(content, name=None):
         path = tmp_path / (name or f"{next(numbers)}/log.csv")
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(
-            content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode()
-        )
+        path.write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).lstrip("\n").encode())
         return path
 
     return save

@@ -75,8 +75,7 @@ def test_answers_with_no_concept_are_kept_if_they_have_a_question(save, lines):
 
 def test_concepts_are_a_set_in_any_separator(save, lines):
     log = read_log(
-        save("student,question,concepts,correct\na,q1,x | y|x,1\na,q2,y|x,1\na,q3,p;q,0\n"),
-        concept_separator="|",
+        save("student,question,concepts,correct\na,q1,x | y|x,1\na,q2,y|x,1\na,q3,p;q,0\n"), concept_separator="|"
     )
     assert list(log.concept_ids) == ["x", "y", "p;q"]
     assert lines(log) == ["a,q1,x;y,1", "a,q2,x;y,1", r"a,q3,p\;q,0"]
@@ -93,9 +92,7 @@ def test_concepts_are_a_set_in_any_separator(save, lines):
 )
 def test_a_table_of_concepts_goes_with_any_log(table, save, lines):
     side = save(table)
-    log = read_log(
-        save("student,question,skill,correct\na,q1,old,1\na,q2,,0\na,q3,own,0\n"), concept_table=side
-    )
+    log = read_log(save("student,question,skill,correct\na,q1,old,1\na,q2,,0\na,q3,own,0\n"), concept_table=side)
     assert lines(log) == ["a,q1,x;y,1", "a,q2,y,0", "a,q3,own,0"]
     assert side in log.source.files
     assert "'q3'" in log.source.warnings[0]
@@ -106,9 +103,7 @@ def test_a_table_of_concepts_for_other_questions_is_refused():
         read_log(with_outcomes(1), concept_table=pd.DataFrame({"question": ["q1"], "concepts": [["x"]]}))
 
 
-@pytest.mark.parametrize(
-    ("folds", "message"), [([0, 5], "'5' is not a fold"), ([0, 1], "student's other rows")]
-)
+@pytest.mark.parametrize(("folds", "message"), [([0, 5], "'5' is not a fold"), ([0, 1], "student's other rows")])
 def test_folds_are_checked(folds, message):
     frame = with_outcomes(1, 0).assign(fold=folds)
     with pytest.raises(InputError, match=f"{message}.*--column fold="):
@@ -140,9 +135,7 @@ class TestNextExport:
     @pytest.fixture
     def like(self, save):
         columns = {"student": "Who", "question": "Task", "correct": "Marks", "timestamp": "When"}
-        log = read_log(
-            save(self.HEADER + "ann;t1;7;25/09/2025 10:00;teacher\n"), columns=columns, pass_mark=5
-        )
+        log = read_log(save(self.HEADER + "ann;t1;7;25/09/2025 10:00;teacher\n"), columns=columns, pass_mark=5)
         return Reading(**json.loads(json.dumps(asdict(log.source.reading))))
 
     def test_is_read_as_the_last_though_ambiguous_alone(self, like, save, lines):

@@ -59,9 +59,7 @@ def test_the_users_own_file_is_not_replaced(served, save):
     assert own.read_text() == "my work"
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("poj", r"https://.*\n.*poj_log.csv"), ("nips", "mean 'nips34'")]
-)
+@pytest.mark.parametrize(("name", "message"), [("poj", r"https://.*\n.*poj_log.csv"), ("nips", "mean 'nips34'")])
 def test_other_names_get_directions(name, message):
     with pytest.raises(InputError, match=message):
         fetch(name)

@@ -16,10 +16,7 @@ EDNET = "timestamp,solving_id,question_id,user_answer,elapsed_time\n"
 # The files of a data set, with the log first; its answers; and its dropped rows.
 CASES = {
     "assist2009 by skill": (
-        {
-            "a.csv": ASSIST2009
-            + "12,7,50,1,1,1,Area,\n9,7,51,1,0,,,\n12,7,50,1,1,2,Mass,\n12,7,50,1,1,2,Mass,\n"
-        },
+        {"a.csv": ASSIST2009 + "12,7,50,1,1,1,Area,\n9,7,51,1,0,,,\n12,7,50,1,1,2,Mass,\n12,7,50,1,1,2,Mass,\n"},
         ["7,51,,0", "7,50,1;2,1"],
         {"exported twice": 1, "merged into one answer with several concepts": 1},
     ),
@@ -228,12 +225,7 @@ PYKT_FILES = {
 
 @pytest.mark.parametrize("name", PYKT_FILES)
 def test_each_of_pykts_files_gives_the_same_answers_with_raw_ids(name, save, lines):
-    ids = {
-        "uid": {"ann": 0},
-        "questions": {"p": 0, "q": 1},
-        "concepts": {"a####b": 0, "c": 1},
-        "max_concepts": 2,
-    }
+    ids = {"uid": {"ann": 0}, "questions": {"p": 0, "q": 1}, "concepts": {"a####b": 0, "c": 1}, "max_concepts": 2}
     save(json.dumps(ids), "keyid2idx.json")
     path = save(f"fold,uid,questions,concepts,responses,{PYKT_FILES[name]}\n", "any.csv")
     assert lines(read_log(path)) == ["ann,p,a_b,1,-1", "ann,q,a_b;c,0,-1", "ann,p,a_b,1,-1"]
@@ -243,11 +235,7 @@ def test_pykts_folder_keeps_its_split_and_errors_name_the_file(save, tmp_path):
     save('fold,uid,concepts,responses\n3,1,"4,4","0,1"\n', "train_valid.csv")
     save('fold,uid,concepts,responses,cidxs\n-1,0,"5","1","0"\n', "test.csv")
     log = read_log(tmp_path)
-    assert (list(log.student_ids), log.fold.tolist(), log.offsets.tolist()) == (
-        ["1", "0"],
-        [3, -1],
-        [0, 2, 3],
-    )
+    assert (list(log.student_ids), log.fold.tolist(), log.offsets.tolist()) == (["1", "0"], [3, -1], [0, 2, 3])
     save('fold,uid,concepts,responses\n-1,0,"5,6","1"\n', "test.csv")
     with pytest.raises(InputError, match=r"test.csv, row 2.*has 2 items, but there are 1 answers"):
         read_log(tmp_path)

@@ -18,9 +18,7 @@ seeded = settings(deadline=None, derandomize=True, database=None)
 
 ids = st.one_of(
     st.sampled_from(["007", "7", "NA", "null", "=1+1", "-5", "@x", "1e5", "a (10^n)", "x\\"]),
-    st.text('ab7 ,;|\t\n"\\=é漢', min_size=1, max_size=6).map(
-        lambda text: unicodedata.normalize("NFC", text)
-    ),
+    st.text('ab7 ,;|\t\n"\\=é漢', min_size=1, max_size=6).map(lambda text: unicodedata.normalize("NFC", text)),
 ).filter(lambda text: text == text.strip())
 
 
@@ -40,13 +38,7 @@ def logs(draw):
 def answers_of(log):
     concepts = [[log.concept_ids[c] for c in row if c >= 0] for row in log.concept_sets]
     return [
-        (
-            student,
-            log.question_ids[log.question[a]],
-            concepts[log.concept_set[a]],
-            log.correct[a],
-            log.time[a],
-        )
+        (student, log.question_ids[log.question[a]], concepts[log.concept_set[a]], log.correct[a], log.time[a])
         for student, start, end in zip(log.student_ids, log.offsets, log.offsets[1:], strict=False)
         for a in range(start, end)
     ]
@@ -63,9 +55,7 @@ TIMES = [
 ]
 FORMS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),
-    "semicolons": lambda frame, path: frame.to_csv(
-        path, sep=";", encoding="utf-8-sig", lineterminator="\r\n"
-    ),
+    "semicolons": lambda frame, path: frame.to_csv(path, sep=";", encoding="utf-8-sig", lineterminator="\r\n"),
     "utf-16": lambda frame, path: frame.to_csv(path, index=False, sep="\t", encoding="utf-16"),
     "gzip": lambda frame, path: frame.to_csv(path, index=False, quoting=1, compression="gzip"),
     "zip": lambda frame, path: frame.to_csv(path, index=False, compression="zip"),
@@ -102,10 +92,8 @@ SOUND = [
     b'b,"q,2",x,0,2025-09-15T10:00,-1\n',
     b"user;item;skill;score;date;order_id\na;1;x;1;14/09/2025 1:00 PM;1\na;1;y;1;14/09/2025 1:00 PM;1\n",
     b"user,skill,correct,time,id\na,x,1,1700000000000,1\na,y,0,1700000001000,2\n",
-    b'{"student": "a", "skills": ["x", 2], "correct": true, "ts": 5}\n'
-    b'{"student": 1, "skills": "x", "correct": 0}\n',
-    b"fold,uid,questions,concepts,responses,selectmasks,is_repeat\n"
-    b'0,1,"3,3,-1","1,2,-1","1,1,-1","1,1,-1","0,1,-1"\n',
+    b'{"student": "a", "skills": ["x", 2], "correct": true, "ts": 5}\n{"student": 1, "skills": "x", "correct": 0}\n',
+    b'fold,uid,questions,concepts,responses,selectmasks,is_repeat\n0,1,"3,3,-1","1,2,-1","1,1,-1","1,1,-1","0,1,-1"\n',
     b"5,2\n7,8\n1_2,3\n1,0\n1000,2000\nNA\n6,1\n7\n3\n1\n5000\nNA\n",
     b"0,77\n8,8,9\n1,2,1\n0,0,1\n1,78\n9\n1\n0\n",
     gzip.compress(b"student,question,correct\na,q1,1\n", mtime=0),

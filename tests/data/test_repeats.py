@@ -41,8 +41,7 @@ def warns_of_copies(log):
 
 
 @pytest.mark.parametrize(
-    "without",
-    [[], ["timestamp"], ["answer_id"], ["timestamp", "answer_id"], ["question"], ["question", "answer_id"]],
+    "without", [[], ["timestamp"], ["answer_id"], ["timestamp", "answer_id"], ["question"], ["question", "answer_id"]]
 )
 def test_a_row_per_concept_becomes_one_answer(without, answers, lines):
     answers = answers.drop(columns=without)
@@ -75,9 +74,7 @@ def test_coin_flips_on_two_rows_each_cannot_be_predicted(quick_train):
     flips = pd.DataFrame({"student": np.arange(6_000) // 40, "question": question})
     flips = flips.assign(correct=rng.integers(0, 2, 6_000), concepts=[f"a{q % 3};b{q % 5}" for q in question])
     rows = spread(flips)
-    assert quick_train(rows, "dkt", epochs=10, learning_rate=0.03).evaluate(rows).auc == pytest.approx(
-        0.5, abs=0.06
-    )
+    assert quick_train(rows, "dkt", epochs=10, learning_rate=0.03).evaluate(rows).auc == pytest.approx(0.5, abs=0.06)
 
 
 def test_a_row_per_concept_is_merged_whatever_else_lists_concepts(answers):
@@ -108,15 +105,11 @@ def test_concepts_marked_one_by_one_stay_apart_with_a_warning(answers):
 
 PROOFS = {
     "id": lambda rows: rows.drop(columns="timestamp"),
-    "id within each student": lambda rows: rows.drop(columns="timestamp").assign(
-        answer_id=rows.answer_id % 30
-    ),
+    "id within each student": lambda rows: rows.drop(columns="timestamp").assign(answer_id=rows.answer_id % 30),
     "id and date": lambda rows: rows.assign(timestamp=START),
     "second": lambda rows: rows.drop(columns="answer_id"),
     "second, no questions": lambda rows: rows.drop(columns=["answer_id", "question"]),
-    "a minute each": lambda rows: rows.assign(timestamp=START + 60 * rows.answer_id).drop(
-        columns="answer_id"
-    ),
+    "a minute each": lambda rows: rows.assign(timestamp=START + 60 * rows.answer_id).drop(columns="answer_id"),
 }
 
 
@@ -166,6 +159,4 @@ def test_without_proof_repeats_stay_and_the_doubt_is_stated(column, answers):
 
 @pytest.mark.parametrize("column", ["answer_id", "attempt"])
 def test_attempts_in_one_second_stay_if_the_file_tells_them_apart(column, save):
-    assert (
-        len(read_log(save(f"user,item,correct,timestamp,{column}\na,q,0,7,1\na,q,0,7,2\na,r,0,31,3\n"))) == 3
-    )
+    assert len(read_log(save(f"user,item,correct,timestamp,{column}\na,q,0,7,1\na,q,0,7,2\na,r,0,31,3\n"))) == 3

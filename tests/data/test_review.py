@@ -37,9 +37,7 @@ def test_the_counts_of_a_small_log(save):
     ]
 
 
-@pytest.mark.parametrize(
-    "frame", [ANSWERS, DATED, UNTIMED.drop(columns="question"), ANSWERS.sort_values("correct")]
-)
+@pytest.mark.parametrize("frame", [ANSWERS, DATED, UNTIMED.drop(columns="question"), ANSWERS.sort_values("correct")])
 def test_a_sound_log_raises_no_suspicion(frame):
     assert inspect(frame).warnings == []
 

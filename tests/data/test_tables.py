@@ -128,17 +128,13 @@ def test_another_encoding_is_named_once_and_then_remembered(save):
 
 
 def test_whole_numbers_that_pandas_made_floats_are_the_same_ids(save, lines):
-    frame = pd.DataFrame(
-        {"student": [2**53, 2**53], "question": [5, 6], "skill": [12, None], "correct": [1, 0]}
-    )
+    frame = pd.DataFrame({"student": [2**53, 2**53], "question": [5, 6], "skill": [12, None], "correct": [1, 0]})
     for source in (frame, save(frame.to_csv(index=False))):
         assert lines(read_log(source)) == [f"{2**53},5,12,1", f"{2**53},6,,0"]
 
 
 def test_every_input_row_comes_back_tied_to_its_answer(save):
-    log = read_log(
-        save("student,question,correct,timestamp,room\nb,q2,1,9,04\n,q1,1,1,x\na,q1,0,5,y\nb,q1,0,2,z\n")
-    )
+    log = read_log(save("student,question,correct,timestamp,room\nb,q2,1,9,04\n,q1,1,1,x\na,q1,0,5,y\nb,q1,0,2,z\n"))
     assert log.source.rows()["room"].tolist() == ["04", "x", "y", "z"]
     assert log.source.answer_of_row.tolist() == [1, -1, 2, 0]
     assert log.source.dropped == {"no student": 1}

@@ -49,9 +49,7 @@ def test_one_moment_in_many_spellings(value):
     assert (log.time[0], log.source.reading.dated) == (MOMENT, True)
 
 
-@pytest.mark.parametrize(
-    "value", ["2025-09-14", "14/09/2025", "9/14/2025 12:00 AM", 20250914, date(2025, 9, 14)]
-)
+@pytest.mark.parametrize("value", ["2025-09-14", "14/09/2025", "9/14/2025 12:00 AM", 20250914, date(2025, 9, 14)])
 def test_a_date_alone_is_its_midnight(value):
     assert timed(value).time[0] == MIDNIGHT
 

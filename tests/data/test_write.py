@@ -35,9 +35,7 @@ def test_csv_is_plain_where_it_can_be(tmp_path):
         }
     )
     write_table(frame, tmp_path / "out.CSV")
-    assert (
-        tmp_path / "out.CSV"
-    ).read_text() == "id,mixed,tags,p,at\n007,1,x;y,0.1,2025-09-01 10:00:05Z\n,a,,,\n"
+    assert (tmp_path / "out.CSV").read_text() == "id,mixed,tags,p,at\n007,1,x;y,0.1,2025-09-01 10:00:05Z\n,a,,,\n"
 
 
 def test_long_ids_with_gaps_come_back_from_parquet_unchanged(tmp_path):

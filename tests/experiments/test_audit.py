@@ -21,9 +21,7 @@ class Honest(Model):
         return embed(y, batch.previous)
 
     def forward(self, batch):
-        return batch.at_asked(
-            self.out(self.read(dense(self.interaction(batch.interactions)), batch)).squeeze(1)
-        )
+        return batch.at_asked(self.out(self.read(dense(self.interaction(batch.interactions)), batch)).squeeze(1))
 
 
 class Unshifted(Honest):
@@ -47,16 +45,13 @@ class WholeSequenceNorm(Honest):
     def read(self, y, batch):
         weight = y[:, :1].sigmoid()
         return embed(
-            y * weight / torch.zeros_like(weight).index_add(0, batch.start, weight)[batch.start],
-            batch.previous,
+            y * weight / torch.zeros_like(weight).index_add(0, batch.start, weight)[batch.start], batch.previous
         )
 
 
 class BatchMean(Honest):
     def read(self, y, batch):
-        return super().read(y, batch) + y[: batch.offsets[1]].mean(0) * (batch.start > 0)[:, None] * (
-            len(batch) > 2000
-        )
+        return super().read(y, batch) + y[: batch.offsets[1]].mean(0) * (batch.start > 0)[:, None] * (len(batch) > 2000)
 
 
 @pytest.mark.parametrize(

@@ -39,11 +39,7 @@ def test_results_predictions_and_table(answers, quick_train, tmp_path):
 
     hawkes = results.auc["both", "hawkes"]
     cells = [cell.strip() for cell in (tmp_path / "table.md").read_text().splitlines()[-1].split("|")]
-    assert cells[1:4] == [
-        "hawkes",
-        f"{hawkes.mean():.4f} ± {abs(hawkes[0] - hawkes[3]) / 2:.4f} (2 folds)",
-        table.DASH,
-    ]
+    assert cells[1:4] == ["hawkes", f"{hawkes.mean():.4f} ± {abs(hawkes[0] - hawkes[3]) / 2:.4f} (2 folds)", table.DASH]
     assert r"AUC concepts\_only" in (tmp_path / "table.tex").read_text()
 
 
@@ -75,13 +71,9 @@ def test_one_failed_run_does_not_stop_the_others(command, answers, tmp_path):
         "--workers",
         "1",
     )
-    code, printed, progress = command(
-        "benchmark", tmp_path / "class.csv", "--out", tmp_path / "out", *options
-    )
+    code, printed, progress = command("benchmark", tmp_path / "class.csv", "--out", tmp_path / "out", *options)
     assert (code, "failed" in printed, "diverged" in progress) == (1, True, True)
-    assert pd.read_csv(tmp_path / "out/results.csv")[["dataset", "model"]].to_numpy().tolist() == [
-        ["class", "dkt"]
-    ]
+    assert pd.read_csv(tmp_path / "out/results.csv")[["dataset", "model"]].to_numpy().tolist() == [["class", "dkt"]]
 
 
 def test_after_a_kill_the_same_command_gives_the_same_results(answers, trained, tmp_path):
@@ -101,9 +93,7 @@ def test_after_a_kill_the_same_command_gives_the_same_results(answers, trained, 
             "--out",
             tmp_path / out,
         )
-        return subprocess.Popen(
-            [sys.executable, "-m", "sparsekt", "benchmark", tmp_path / "class.csv", *options]
-        )
+        return subprocess.Popen([sys.executable, "-m", "sparsekt", "benchmark", tmp_path / "class.csv", *options])
 
     with start("killed") as process:
         while not any(tmp_path.glob("killed/runs/*/*/fold2/*.checkpoint")) and process.poll() is None:
@@ -111,9 +101,7 @@ def test_after_a_kill_the_same_command_gives_the_same_results(answers, trained, 
         process.kill()
     assert not (tmp_path / "killed/results.csv").exists()
     assert (start("killed").wait(), start("whole").wait()) == (0, 0)
-    killed, whole = (
-        pd.read_csv(tmp_path / out / "results.csv").drop(columns="seconds") for out in ("killed", "whole")
-    )
+    killed, whole = (pd.read_csv(tmp_path / out / "results.csv").drop(columns="seconds") for out in ("killed", "whole"))
     pd.testing.assert_frame_equal(killed, whole, check_exact=True)
 
 
@@ -145,18 +133,7 @@ def test_published_figures_go_with_the_data_not_its_name(real_data):
 
 def test_sweep(command, answers, quick_train, tmp_path):
     answers.to_csv(tmp_path / "class.csv", index=False)
-    options = (
-        "--model",
-        "sparsekt-topk",
-        "--over",
-        "k=3,1",
-        "--set",
-        "width=16",
-        "--epochs",
-        "2",
-        "--workers",
-        "1",
-    )
+    options = ("--model", "sparsekt-topk", "--over", "k=3,1", "--set", "width=16", "--epochs", "2", "--workers", "1")
     assert command("sweep", tmp_path / "class.csv", "--out", tmp_path, *options)[0] == 0
     results = pd.read_csv(tmp_path / "sweep.csv")
     assert results.k.tolist() == [1, 3]

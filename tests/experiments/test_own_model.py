@@ -27,9 +27,7 @@ def test_the_example_works_with_the_commands(command, files, tmp_path):
     code, log, model = files
     assert len(EXAMPLE.read_text().splitlines()) < 50
     assert command("audit", "--model", code)[0] == 0
-    test = json.loads(command("train", log, "--model", code, "--out", model, "--epochs", "2", "--json")[1])[
-        "test"
-    ]
+    test = json.loads(command("train", log, "--model", code, "--out", model, "--epochs", "2", "--json")[1])["test"]
     assert json.loads(command("evaluate", model, log, "--model", code, "--json")[1]) == test
     for name, *options in (
         ("predict", "--out", tmp_path / "p.csv"),

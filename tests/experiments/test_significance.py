@@ -11,9 +11,7 @@ def test_a_resample_is_the_auc_of_the_students_drawn():
     rng = np.random.default_rng(1)
     answers = pd.DataFrame({"student": np.arange(300) // 10, "p_correct": rng.random(300).round(1)})
     answers["correct"] = (rng.random(300) < answers.p_correct).astype(np.int8)
-    drawn = pd.concat(
-        answers[answers.student == student] for student in np.random.default_rng(0).integers(30, size=30)
-    )
+    drawn = pd.concat(answers[answers.student == student] for student in np.random.default_rng(0).integers(30, size=30))
     expected = [auc(each.correct.to_numpy(), each.p_correct.to_numpy()) for each in (answers, drawn)]
     assert resampled_aucs(answers)[:2] == pytest.approx(expected)
 

@@ -14,9 +14,7 @@ QUICK = {"width": 16, "epochs": 8, "progress": False, "workers": 1}
 @pytest.mark.parametrize("kind", MODELS.values())
 def test_every_value_in_a_search_space_is_valid(kind):
     for name, values in kind.Settings.search_space().items():
-        assert [getattr(kind.Settings.parse({name: value}, kind.name), name) for value in values] == list(
-            values
-        )
+        assert [getattr(kind.Settings.parse({name: value}, kind.name), name) for value in values] == list(values)
 
 
 def test_a_search_resumes_prunes_and_ignores_test_students(answers, tmp_path, monkeypatch):
@@ -28,9 +26,7 @@ def test_a_search_resumes_prunes_and_ignores_test_students(answers, tmp_path, mo
     answers["correct"] ^= test
     sparsekt.tune(answers, "dkt", tmp_path / "resumed", trials=6, **QUICK)
     trained, real = [], runs.train
-    monkeypatch.setattr(
-        runs, "train", lambda *arguments, **options: trained.append(1) or real(*arguments, **options)
-    )
+    monkeypatch.setattr(runs, "train", lambda *arguments, **options: trained.append(1) or real(*arguments, **options))
     resumed = sparsekt.tune(answers, "dkt", tmp_path / "resumed", trials=10, **QUICK).drop(columns="seconds")
     pd.testing.assert_frame_equal(resumed, whole)
     assert len(trained) == 4

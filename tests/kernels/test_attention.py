@@ -80,9 +80,7 @@ class TestWeightsByHand:
         assert weights(self.scores, Rule(Selection.TOPK, 4), dtype) == pytest.approx([0.1, 0.5, 0.15, 0.25])
 
     def test_topk_keeps_ties(self, dtype):
-        assert weights([1, 1, 0, 1], Rule(Selection.TOPK, 2), dtype) == pytest.approx(
-            [1 / 3, 1 / 3, 0, 1 / 3]
-        )
+        assert weights([1, 1, 0, 1], Rule(Selection.TOPK, 2), dtype) == pytest.approx([1 / 3, 1 / 3, 0, 1 / 3])
 
     def test_soft_stops_once_the_share_is_reached(self, dtype):
         kept = [weight > 0 for weight in weights(self.scores, Rule(Selection.SOFT, 0.8), dtype)]
@@ -107,9 +105,7 @@ def test_tied_and_extreme_scores_stay_inside_the_range(rule, scale, dtype):
     position = torch.arange(63, dtype=dtype)[:, None].expand(63, 8)
     mean_position = attend(x, x, position, causal([63]), 2, rule)
     assert (mean_position[1:] <= position[:-1] + 1e-3).all()
-    torch.testing.assert_close(
-        attend(x, x, position * 0 + 1, causal([63]), 2, rule)[1:], position[1:] * 0 + 1
-    )
+    torch.testing.assert_close(attend(x, x, position * 0 + 1, causal([63]), 2, rule)[1:], position[1:] * 0 + 1)
 
 
 @every_rule
@@ -126,3 +122,9 @@ def test_dropout_uses_one_mask_in_both_passes(rule):
     plain = (attend(wide_q, wide_k, torch.eye(63).double(), causal([63]), 1, rule).float() * mask) @ v
     got, expected = (torch.autograd.grad(y.square().sum(), (q, k, v)) for y in (out, plain))
     torch.testing.assert_close(got, expected, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("queries", "keys", "width"), [(9, 7, 8), (8, 9, 8), (9, 9, 4)])
+def test_ranges_and_shapes_that_do_not_fit_are_refused(queries, keys, width):
+    with pytest.raises(ValueError, match="do not fit"):
+        attend(torch.randn(queries, 8), torch.randn(keys, 8), torch.randn(keys, width), causal([9]), 2)

@@ -7,9 +7,7 @@ from sparsekt.kernels.ranges import Ranges
 from sparsekt.kernels.recurrent import read_and_write, recur, running_sum
 
 awkward = pytest.mark.parametrize(
-    ("lengths", "width"),
-    [([1], 1), ([2, 63, 1, 200, 9], 20), ([3, 1, 7, 12] * 20, 64)],
-    ids=["one", "long", "many"],
+    ("lengths", "width"), [([1], 1), ([2, 63, 1, 200, 9], 20), ([3, 1, 7, 12] * 20, 64)], ids=["one", "long", "many"]
 )
 
 
@@ -38,9 +36,7 @@ def test_recurrence_is_pytorchs_and_can_be_carried_on(kind):
 @awkward
 @pytest.mark.parametrize("reverse", [False, True])
 def test_running_sum_equals_reference(matches_reference, lengths, width, reverse):
-    matches_reference(
-        lambda x: running_sum(x, offsets_of(lengths), 0.9, reverse), torch.randn(sum(lengths), width)
-    )
+    matches_reference(lambda x: running_sum(x, offsets_of(lengths), 0.9, reverse), torch.randn(sum(lengths), width))
 
 
 def test_running_sum_restarts_with_each_sequence():
@@ -52,12 +48,7 @@ def test_running_sum_restarts_with_each_sequence():
 @awkward
 def test_memory_equals_reference(matches_reference, lengths, width):
     rows = sum(lengths)
-    inputs = (
-        torch.randn(rows, 7).softmax(1),
-        torch.rand(rows, width),
-        torch.randn(rows, width),
-        torch.randn(7, width),
-    )
+    inputs = (torch.randn(rows, 7).softmax(1), torch.rand(rows, width), torch.randn(rows, width), torch.randn(7, width))
     matches_reference(lambda *args: read_and_write(*args, offsets_of(lengths)), *inputs)
 
 
@@ -71,15 +62,7 @@ def test_excitation_equals_reference(matches_reference, lengths, width):
 
 def graph_inputs(rows, width, nodes=11):
     d = width
-    shapes = (
-        (nodes, 2 * d),
-        (d + 1, 3 * d),
-        (d + 1, 5 * d),
-        (3, d + 1, d),
-        (3, 2, d),
-        (d + 1, 2 * d),
-        (nodes,),
-    )
+    shapes = ((nodes, 2 * d), (d + 1, 3 * d), (d + 1, 5 * d), (3, d + 1, d), (3, 2, d), (d + 1, 2 * d), (nodes,))
     weights = [torch.randn(shape) / d**0.5 for shape in (*shapes, (d + 1, 3 * d))]
     concepts = torch.randint(nodes, (rows, 2))
     concepts[torch.rand(rows) < 0.7, 1] = -1
@@ -92,9 +75,7 @@ def test_propagation_equals_reference(matches_reference, lengths, width):
     answered = torch.rand(len(drive)) < 0.9
 
     def operation(drive, *weights):
-        return propagate(
-            drive, concepts, answered, offsets_of(lengths), graph.to(drive), GraphWeights(*weights)
-        )
+        return propagate(drive, concepts, answered, offsets_of(lengths), graph.to(drive), GraphWeights(*weights))
 
     if len(drive) == 1:
         assert not operation(drive, *weights)[0].any()
@@ -108,9 +89,7 @@ def test_propagation_uses_one_dropout_mask_in_both_passes():
     def total(drive):
         torch.manual_seed(1)
         answered = torch.ones(12, dtype=torch.bool)
-        return propagate(drive, concepts, answered, offsets_of([12]), graph, GraphWeights(*weights), 0.4)[
-            0
-        ].sum()
+        return propagate(drive, concepts, answered, offsets_of([12]), graph, GraphWeights(*weights), 0.4)[0].sum()
 
     (gradient,) = torch.autograd.grad(total(drive.requires_grad_()), drive)
     step = 1e-3 * gradient / gradient.norm()

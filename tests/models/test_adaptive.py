@@ -21,9 +21,7 @@ def prepared(frame):
 def test_a_training_students_difficulties_leave_out_their_own_answers(answers):
     own = answers.student == "s7"
     flipped = answers.assign(correct=answers.correct.mask(own, 1 - answers.correct))
-    before, after = (
-        prepared(frame)[1].features[:, : difficulty.AFTER_RESULT] for frame in (answers, flipped)
-    )
+    before, after = (prepared(frame)[1].features[:, : difficulty.AFTER_RESULT] for frame in (answers, flipped))
     np.testing.assert_array_equal(before[own], after[own])
     assert (before[~own] != after[~own]).any()
 
@@ -34,18 +32,14 @@ def test_difficulty_allows_for_who_answered():
     student, step = np.divmod(np.arange(30_000), 30)
     question = np.where(step < 29, step, 30 + student % 2)
     correct = rng.logistic(size=30_000) < np.where(student % 2, 1.0, -1.0)
-    model, _ = prepared(
-        pd.DataFrame({"student": student, "question": question, "concepts": "c", "correct": correct})
-    )
+    model, _ = prepared(pd.DataFrame({"student": student, "question": question, "concepts": "c", "correct": correct}))
     effects = model.difficulty.question[1:, 0]
     assert effects.max() - effects.min() < 0.7  # the plain shares differ by 2 in log-odds
 
 
 def test_tallies_by_hand():
     rows = np.zeros(5, np.int32)
-    history = History(
-        np.array([0, 5]), rows, rows, np.array([[1]], np.int32), np.array([0, 1, 1, -1, -1], np.int8)
-    )
+    history = History(np.array([0, 5]), rows, rows, np.array([[1]], np.int32), np.array([0, 1, 1, -1, -1], np.int8))
     features = recall.recall(history, np.zeros((5, 6), np.float32), recall.Tallies.empty(2)) / recall.SCALE
     _, right, wrong, streak, _, _, *results, ability = features[3, recall.SAME_CONCEPT :][:10]
     assert [right, wrong, streak] == pytest.approx(np.log1p([2, 1, 2]) / 2, abs=0.03)
@@ -59,19 +53,14 @@ def test_the_time_that_an_answer_took_does_not_reach_its_prediction(learned):
     simulation, tracer = learned
     student = tracer.student(simulation.answers, "s1")
     last = simulation.answers.timestamp[simulation.answers.student == "s1"].max()
-    after = {
-        gap: student.predict("q1", at=last + pd.Timedelta(seconds=gap))[0]
-        for gap in (0, 3, 470, 4000, 4400, 3e6)
-    }
+    after = {gap: student.predict("q1", at=last + pd.Timedelta(seconds=gap))[0] for gap in (0, 3, 470, 4000, 4400, 3e6)}
     assert after[0] == after[3] == after[470] != after[3e6]
     assert after[4000] == after[4400]
 
 
 def test_answers_long_before_the_window_still_count(learned):
     since = [{"concepts": "decimals", "correct": index % 2} for index in range(400)]
-    right, wrong = (
-        learned[1].student([{"concepts": "angles", "correct": early}] * 10 + since) for early in (1, 0)
-    )
+    right, wrong = (learned[1].student([{"concepts": "angles", "correct": early}] * 10 + since) for early in (1, 0))
     assert right.predict({"concepts": "angles"}) > wrong.predict({"concepts": "angles"}) + 0.2
 
 
@@ -100,9 +89,7 @@ def test_a_small_class_does_no_worse_than_question_averages():
 
 
 def test_an_ensemble_averages_its_members(quick_train, answers, tmp_path):
-    members = [
-        quick_train(answers, "sparsekt-adaptive", seed=seed).predict(answers).p_correct for seed in (0, 1)
-    ]
+    members = [quick_train(answers, "sparsekt-adaptive", seed=seed).predict(answers).p_correct for seed in (0, 1)]
     quick_train(answers, "sparsekt-adaptive", ensemble=2, out=tmp_path / "model.skt")
     assert list(tmp_path.iterdir()) == [tmp_path / "model.skt"]
     np.testing.assert_allclose(

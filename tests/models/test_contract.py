@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import sparsekt
+from sparsekt.data.batch import cut
+from sparsekt.data.sequences import chunks
 from sparsekt.data.split import TEST, assign_folds
 from sparsekt.models.registry import MODELS
 from sparsekt.training.metrics import auc
@@ -18,9 +20,7 @@ pytestmark = pytest.mark.parametrize("model", MODELS)
 def long_history():
     """Two students, of whom the first goes past the window."""
     frames = (sparsekt.simulate(1, length, 30, 5, seed=length).answers for length in (230, 40))
-    return pd.concat(
-        [frame.assign(student=name) for frame, name in zip(frames, "ab", strict=True)], ignore_index=True
-    )
+    return pd.concat([frame.assign(student=name) for frame, name in zip(frames, "ab", strict=True)], ignore_index=True)
 
 
 def chances(tracer, frame):
@@ -68,6 +68,17 @@ def test_the_fused_path_equals_the_plain_one(model, trained, long_history):
     assert np.quantile(gaps, 0.98) < 1e-5  # a near-tie may be settled either way
 
 
+def test_the_fused_gradients_equal_the_plain_ones(model, trained, long_history):
+    def gradients(dtype):
+        network = copy.deepcopy(trained(model).model).to(dtype)
+        history = network.annotate(trained(model).encode(long_history.tail(80))[1])
+        network.loss(cut(history, chunks(history))).backward()
+        return torch.cat([weight.grad.flatten().double() for weight in network.parameters() if weight.grad is not None])
+
+    fused, plain = gradients(torch.float32), gradients(torch.float64)
+    assert (fused - plain).norm() < 1e-3 * plain.norm()
+
+
 def test_test_students_change_nothing_in_the_model(model, trained, quick_train, answers, tmp_path):
     log = sparsekt.read_log(answers)
     test = answers.student.isin(log.student_ids[assign_folds(log) == TEST])
@@ -110,10 +121,7 @@ def test_one_kind_of_id(model, quick_train, answers, lacking):
 
 
 def test_one_sequence_a_step(model, quick_train, answers):
-    assert (
-        quick_train(answers.groupby("student").head(3).head(45), model, batch_size=1).training.test.scored
-        == 6
-    )
+    assert quick_train(answers.groupby("student").head(3).head(45), model, batch_size=1).training.test.scored == 6
 
 
 def test_it_learns_the_simulator(model, quick_train):
@@ -121,8 +129,4 @@ def test_it_learns_the_simulator(model, quick_train):
     simulation = sparsekt.simulate(students=300, answers=12_000, questions=30, concepts=5)
     log = simulation.answers if MODELS[model].needs_questions else simulation.answers.drop(columns="question")
     test = quick_train(log, model, epochs=8).training.test
-    assert (
-        test.baseline_auc + 0.02
-        < test.auc
-        < auc(simulation.answers.correct.to_numpy(), simulation.p_correct) + 0.02
-    )
+    assert test.baseline_auc + 0.02 < test.auc < auc(simulation.answers.correct.to_numpy(), simulation.p_correct) + 0.02

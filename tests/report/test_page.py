@@ -59,8 +59,6 @@ def test_a_log_of_one_answer(trained, answers, tmp_path):
 
 def test_the_page_stays_small_for_a_large_log_with_long_names(quick_train, tmp_path):
     answers = sparsekt.simulate(300, 12_000, 400, 100).answers
-    log = answers.assign(
-        **{column: "<" * 900 + answers[column] for column in ("student", "question", "concepts")}
-    )
+    log = answers.assign(**{column: "<" * 900 + answers[column] for column in ("student", "question", "concepts")})
     sparsekt.write_report(quick_train(log, DEFAULT_MODEL, epochs=1), log, tmp_path / "report.html")
     assert (tmp_path / "report.html").stat().st_size < 1_000_000

@@ -32,14 +32,10 @@ def test_each_endpoint_gives_what_python_gives(client, trained):
         return client.post(path, json={"history": HISTORY} | fields).json()
 
     assert post("/mastery")["mastery"] == student.mastery().to_dict("records")
-    assert post("/recommend", count=2, target=0.5)["recommendations"] == student.recommend(0.5, 2).to_dict(
-        "records"
-    )
+    assert post("/recommend", count=2, target=0.5)["recommendations"] == student.recommend(0.5, 2).to_dict("records")
     assert post("/explain", question="q3")["answers"] == student.explain("q3").to_dict("records")
     assert post("/predict", candidates=[])["p_correct"] == []
-    assert {"/predict", "/mastery", "/recommend", "/explain"} < client.get("/openapi.json").json()[
-        "paths"
-    ].keys()
+    assert {"/predict", "/mastery", "/recommend", "/explain"} < client.get("/openapi.json").json()["paths"].keys()
 
 
 def test_a_history_is_put_in_order_of_time(client):
@@ -49,9 +45,7 @@ def test_a_history_is_put_in_order_of_time(client):
 
 
 def test_unknown_ids_are_answered_and_listed(client):
-    reply = client.post(
-        "/predict", json={"history": HISTORY, "candidates": [{"question": 77, "concepts": ["knots"]}]}
-    )
+    reply = client.post("/predict", json={"history": HISTORY, "candidates": [{"question": 77, "concepts": ["knots"]}]})
     assert 0 < reply.json()["p_correct"][0] < 1
     assert reply.json()["unknown"] == {"questions": ["77"], "concepts": ["knots"]}
 
@@ -82,20 +76,13 @@ def test_a_bad_request_names_the_field(client, path, body, field):
     assert reply.json()["detail"].startswith(field)
 
 
-values = (
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=9) | st.datetimes().map(str)
-)
-fields = dict.fromkeys(["question", "timestamp"], values) | {
-    "concepts": values | st.lists(values, max_size=2)
-}
+values = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=9) | st.datetimes().map(str)
+fields = dict.fromkeys(["question", "timestamp"], values) | {"concepts": values | st.lists(values, max_size=2)}
 items = st.lists(st.fixed_dictionaries({"correct": st.booleans()}, optional=fields), max_size=3)
 
 
 @settings(max_examples=150, derandomize=True, deadline=None, database=None)
-@given(
-    st.sampled_from(["/mastery", "/recommend"]),
-    st.fixed_dictionaries({"history": items}, optional={"at": values}),
-)
+@given(st.sampled_from(["/mastery", "/recommend"]), st.fixed_dictionaries({"history": items}, optional={"at": values}))
 def test_no_request_breaks_the_server(client, path, body):
     reply = client.post(path, content=json.dumps(body), headers={"content-type": "application/json"})
     assert reply.status_code in (200, 422)
@@ -112,20 +99,8 @@ def test_the_command_serves_on_loopback_behind_a_token(trained, tmp_path):
     trained(DEFAULT_MODEL).save(tmp_path / "model.skt")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [
-        sys.executable,
-        "-m",
-        "sparsekt",
-        "serve",
-        tmp_path / "model.skt",
-        "--port",
-        str(port),
-        "--workers",
-        "2",
-    ]
-    server = subprocess.Popen(
-        command, env=os.environ | {"SPARSEKT_TOKEN": "secret"}, stderr=subprocess.PIPE, text=True
-    )
+    command = [sys.executable, "-m", "sparsekt", "serve", tmp_path / "model.skt", "--port", str(port), "--workers", "2"]
+    server = subprocess.Popen(command, env=os.environ | {"SPARSEKT_TOKEN": "secret"}, stderr=subprocess.PIPE, text=True)
     try:
         client, health, deadline = (
             httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60),

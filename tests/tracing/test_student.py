@@ -12,9 +12,7 @@ from sparsekt.server.app import create_app
 def history():
     """One student, beyond the window, with some questions that no model knows."""
     frame = sparsekt.simulate(1, 215, 36, 5, seed=3).answers.drop(columns="student")
-    return frame.assign(
-        timestamp=frame.timestamp.map(pd.Timestamp.isoformat), concepts=frame.concepts.str.split(";")
-    )
+    return frame.assign(timestamp=frame.timestamp.map(pd.Timestamp.isoformat), concepts=frame.concepts.str.split(";"))
 
 
 def as_log(frame):
@@ -51,12 +49,8 @@ def test_a_model_with_one_kind_of_id_takes_bare_ids(quick_train, answers, lackin
         live.extend(student.predict([name]))
         student.observe(name, correct)
     assert live == pytest.approx(tracer.predict(rows).p_correct.tolist(), abs=1e-5)
-    assert student.mastery().mastery.tolist() == pytest.approx(
-        tracer.mastery(rows).mastery.tolist(), abs=1e-5
-    )
-    assert set(student.recommend(count=99, unanswered=True).question) == set(log.iloc[:, 1]) - set(
-        rows.iloc[:, 1]
-    )
+    assert student.mastery().mastery.tolist() == pytest.approx(tracer.mastery(rows).mastery.tolist(), abs=1e-5)
+    assert set(student.recommend(count=99, unanswered=True).question) == set(log.iloc[:, 1]) - set(rows.iloc[:, 1])
 
 
 def test_the_default_model_reads_only_new_answers(trained, history, monkeypatch):
@@ -64,9 +58,7 @@ def test_the_default_model_reads_only_new_answers(trained, history, monkeypatch)
     student, rows = tracer.student(history.to_dict("records")), []
     student.predict(["q1"])
     encode = tracer.model.encode
-    monkeypatch.setattr(
-        tracer.model, "encode", lambda batch, *rest: rows.append(len(batch)) or encode(batch, *rest)
-    )
+    monkeypatch.setattr(tracer.model, "encode", lambda batch, *rest: rows.append(len(batch)) or encode(batch, *rest))
     student.observe("q2", True)
     student.predict(["q1", "q3"])
     assert rows == [3]
@@ -116,9 +108,7 @@ class TestDecisions:
         chances = pd.Series(student.predict(answers.question.unique()), answers.question.unique())
         best = student.recommend(0.55, 3)
         assert best.p_correct.tolist() == pytest.approx(chances[best.question].tolist(), abs=1e-6)
-        assert (best.p_correct - 0.55).abs().tolist() == pytest.approx(
-            sorted(abs(chances - 0.55))[:3], abs=1e-6
-        )
+        assert (best.p_correct - 0.55).abs().tolist() == pytest.approx(sorted(abs(chances - 0.55))[:3], abs=1e-6)
         on_angles = set(answers.question[answers.concepts.str.contains("angles")])
         narrowed = trained(model).recommend(answers, "s2", count=99, concepts=["angles"], unanswered=True)
         assert set(narrowed.question) == on_angles - set(own.question)
@@ -149,9 +139,7 @@ def test_mastery_follows_the_truth(learned):
         simulation.mastery, on=["student", "concept"], suffixes=("", "_true")
     )
     answers = simulation.answers.assign(concept=simulation.answers.concepts.str.split(";")).explode("concept")
-    table = table.join(
-        answers.groupby(["student", "concept"]).correct.mean(), ["student", "concept"], "inner"
-    )
+    table = table.join(answers.groupby(["student", "concept"]).correct.mean(), ["student", "concept"], "inner")
     assert table.mastery.corr(table.mastery_true) > table.correct.corr(table.mastery_true) + 0.05
 
 
@@ -159,11 +147,7 @@ def test_a_right_answer_gives_more_mastery_than_a_wrong_one(learned):
     simulation, tracer = learned
     answers = simulation.answers
     last = ~answers.student.duplicated(keep="last")
-    asked = (
-        answers[last]
-        .assign(concept=answers.concepts.str.split(";"))
-        .explode("concept")[["student", "concept"]]
-    )
+    asked = answers[last].assign(concept=answers.concepts.str.split(";")).explode("concept")[["student", "concept"]]
     right, wrong = (
         tracer.mastery(answers.assign(correct=answers.correct.mask(last, end))).merge(asked) for end in (1, 0)
     )

@@ -77,9 +77,7 @@ class TestNextTerm:
         assert tracer.training.test == tracer.evaluate(answers, after=date)
         assert tracer.training.test.scored == (~term & answers.student.duplicated()).sum()
         flipped = answers.assign(correct=answers.correct.where(term, 1 - answers.correct))
-        pd.testing.assert_frame_equal(
-            quick_train(flipped, test_after=date).predict(answers), tracer.predict(answers)
-        )
+        pd.testing.assert_frame_equal(quick_train(flipped, test_after=date).predict(answers), tracer.predict(answers))
 
 
 class TestModelFile:

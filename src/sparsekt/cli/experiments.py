@@ -35,12 +35,8 @@ def benchmark(
     reading: dict[str, Any],
     models: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all of them.")] = None,
     folds: Folds = "0,1,2,3,4",
-    reference: Annotated[
-        str | None, typer.Option(metavar="NAME", help="To compare with. Default: the first.")
-    ] = None,
-    tuned: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Settings that `tune` found.")
-    ] = None,
+    reference: Annotated[str | None, typer.Option(metavar="NAME", help="To compare with. Default: the first.")] = None,
+    tuned: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Settings that `tune` found.")] = None,
     settings: Set = None,
     epochs: Epochs = None,
     workers: Workers = None,
@@ -90,9 +86,7 @@ def sweep(
     options |= {"folds": _folds(folds), "workers": workers, "seed": seed, "device": device}
     results = sparsekt.sweep(load_log(log, reading), model, {name: _items(values)}, out, **options)
     means = results.groupby(name, as_index=False).valid_auc.mean()
-    _finish(
-        as_json, results, out, means.to_string(index=False, formatters={"valid_auc": "{:.4f}".format}) + "\n"
-    )
+    _finish(as_json, results, out, means.to_string(index=False, formatters={"valid_auc": "{:.4f}".format}) + "\n")
 
 
 @with_reading_options
@@ -119,16 +113,11 @@ def tune(
     show(as_json, best, f"{text}Use it with --tuned {out / 'best.json'}")
 
 
-def audit(
-    model: ModelName, settings: Set = None, seed: Seed = 0, device: Device = None, as_json: Json = False
-) -> None:
+def audit(model: ModelName, settings: Set = None, seed: Seed = 0, device: Device = None, as_json: Json = False) -> None:
     """Check whether a model can see answers that it should not. Exits with 1 if it can."""
     (options,) = parse_settings(settings, None, [model]).values()
     checks = sparsekt.audit(model, seed=seed, device=device, **options)
-    lines = (
-        f"{'ok  ' if check.passed else 'LEAK'}  {check.check}: {check.finding}"
-        for check in checks.itertuples()
-    )
+    lines = (f"{'ok  ' if check.passed else 'LEAK'}  {check.check}: {check.finding}" for check in checks.itertuples())
     show(as_json, {"passed": bool(checks.passed.all()), "checks": records(checks)}, "\n".join(lines))
     raise typer.Exit(0 if checks.passed.all() else 1)
 

@@ -40,9 +40,7 @@ def convert(
 def fetch(
     name: Annotated[str, typer.Argument(help="A data set, such as assist2015, nips34 or poj.")],
     out: Annotated[Path | None, typer.Option(help="The folder to put it in. Default: your cache.")] = None,
-    mirror: Annotated[
-        str | None, typer.Option(metavar="URL", help="Another folder that has the files.")
-    ] = None,
+    mirror: Annotated[str | None, typer.Option(metavar="URL", help="Another folder that has the files.")] = None,
     as_json: Json = False,
 ) -> None:
     """Download a public benchmark and print its folder, or say where to get it."""

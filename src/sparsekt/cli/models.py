@@ -21,13 +21,14 @@ from sparsekt.cli.options import (
     Set,
     TableOut,
     as_text,
+    check_table_out,
     open_both,
     parse_settings,
+    save_table,
     show,
 )
 from sparsekt.cli.reading import load_log, with_reading_options
 from sparsekt.errors import InputError
-from sparsekt.files import check_output
 
 if TYPE_CHECKING:
     from sparsekt.tracing.evaluation import Evaluation
@@ -43,9 +44,7 @@ def train(
         str | None, typer.Option(metavar="NAME", help="Such as dkt, or your own as file.py:Class.")
     ] = None,
     settings: Set = None,
-    tuned: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The settings that `tune` found.")
-    ] = None,
+    tuned: Annotated[Path | None, typer.Option(metavar="FILE", help="The settings that `tune` found.")] = None,
     fold: Annotated[int, typer.Option(help="The fold to validate on, 0 to 4.")] = 0,
     epochs: Epochs = None,
     all_students: Annotated[bool, typer.Option("--all-students", help="For deployment: no test.")] = False,
@@ -61,19 +60,13 @@ def train(
     from sparsekt.experiments.choices import read_tuned
     from sparsekt.models.registry import DEFAULT_MODEL, MODELS
 
-    if (
-        tuned and not model and (model := read_tuned(tuned)[0]) not in MODELS
-    ):  # a file never picks code to run
-        raise InputError(f"{tuned} is for the model {model!r}. Name it with --model.")
+    if tuned and not model:
+        model, _ = read_tuned(tuned)
+        if model not in MODELS:  # a file never picks code to run
+            raise InputError(f"{tuned} is for the model {model!r}. Name it with --model.")
     model = model or DEFAULT_MODEL
     (options,) = parse_settings(settings, epochs, [model], [tuned] if tuned else []).values()
-    options |= {
-        "fold": fold,
-        "all_students": all_students,
-        "test_after": test_after,
-        "seed": seed,
-        "device": device,
-    }
+    options |= {"fold": fold, "all_students": all_students, "test_after": test_after, "seed": seed, "device": device}
     tracer = sparsekt.train(load_log(log, reading), model, out=out, ensemble=ensemble, **options)
     facts, text = _describe_training(tracer)
     show(as_json, facts, f"{text}\nSaved {out}")
@@ -84,9 +77,7 @@ def evaluate(
     model: ModelPath,
     log: LogPath,
     reading: dict[str, Any],
-    after: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Score only answers from then on.")
-    ] = None,
+    after: Annotated[str | None, typer.Option(metavar="DATE", help="Score only answers from then on.")] = None,
     code: Code = None,
     device: Device = None,
     as_json: Json = False,
@@ -94,9 +85,7 @@ def evaluate(
     """Score a model on the answers that it was not trained on."""
     tracer, answers = open_both(model, log, reading, device, code)
     evaluation = tracer.evaluate(answers, after=after)
-    seen = (
-        f"{evaluation.seen_in_training:,} answers were trained or validated on, and served only as history."
-    )
+    seen = f"{evaluation.seen_in_training:,} answers were trained or validated on, and served only as history."
     show(as_json, evaluation.to_dict(), f"{_describe(evaluation)}\n{seen}")
 
 
@@ -111,15 +100,9 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Write every row of a log with the chance of a right answer."""
-    from sparsekt.data.write import check_table_name, write_table
-
-    check_table_name(out)
+    check_table_out(out, model)
     tracer, answers = open_both(model, log, reading, device, code)
-    check_output(out, model, *answers.source.files)
-    rows = tracer.predict(answers)
-    write_table(rows, out)
-    facts = {"out": str(out), "rows": len(rows), "unknown": tracer.vocabulary.count_unknown(answers)}
-    show(as_json, facts, f"Wrote {len(rows):,} rows to {out}")
+    save_table(tracer.predict(answers), out, tracer, answers, as_json)
 
 
 @with_reading_options
@@ -138,17 +121,11 @@ def relations(
     tracer, answers = open_both(model, log, reading, device, code)
     matrix = tracer.relations(answers, out, lift=lift, show=concepts)
     text = matrix.iloc[:concepts, :concepts].to_string(float_format="%.2f")
-    show(
-        as_json,
-        {"out": str(out), "concepts": len(matrix)},
-        f"{text}\nWrote relations.csv, .png and .pdf to {out}",
-    )
+    show(as_json, {"out": str(out), "concepts": len(matrix)}, f"{text}\nWrote relations.csv, .png and .pdf to {out}")
 
 
 def demo(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep its files.")] = Path(
-        "sparsekt-demo"
-    ),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep its files.")] = Path("sparsekt-demo"),
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,

@@ -11,6 +11,7 @@ import typer
 import sparsekt
 from sparsekt.cli.reading import load_log
 from sparsekt.errors import InputError
+from sparsekt.files import check_output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,9 +42,7 @@ def parse_settings(
     from sparsekt.experiments.choices import find_models, settings_by_model
 
     settings: dict[str, Any] = dict(name_and_value("--set", text) for text in texts or [])
-    return settings_by_model(
-        find_models(models), settings | ({} if epochs is None else {"epochs": epochs}), tuned
-    )
+    return settings_by_model(find_models(models), settings | ({} if epochs is None else {"epochs": epochs}), tuned)
 
 
 def name_and_value(flag: str, text: str) -> tuple[str, str]:
@@ -62,6 +61,22 @@ def open_both(
         if count:
             typer.echo(f"{count:,} of its {kind} are new to the model.", err=True)
     return tracer, answers
+
+
+def check_table_out(out: Path, model: Path) -> None:
+    from sparsekt.data.write import check_table_name
+
+    check_table_name(out)
+    check_output(out, model)
+
+
+def save_table(rows: pd.DataFrame, out: Path, tracer: Tracer, log: Log, as_json: bool) -> None:
+    from sparsekt.data.write import write_table
+
+    check_output(out, *log.source.files)
+    write_table(rows, out)
+    facts = {"out": str(out), "rows": len(rows), "unknown": tracer.vocabulary.count_unknown(log)}
+    show(as_json, facts, f"Wrote {len(rows):,} rows to {out}")
 
 
 def as_text(frame: pd.DataFrame) -> str:

@@ -30,12 +30,7 @@ _OPTIONS: dict[str, tuple[str, Any, str, str]] = {
         "VALUE=MEANING",
         f"What a value of `correct` means: {', '.join(MEANINGS)}. The value * stands for all unknown ones.",
     ),
-    "pass_mark": (
-        "--pass-mark",
-        float,
-        "SCORE",
-        "Count scores from this one up as right, the rest as wrong.",
-    ),
+    "pass_mark": ("--pass-mark", float, "SCORE", "Count scores from this one up as right, the rest as wrong."),
     "time_unit": ("--time-unit", str, "UNIT", f"Of times that are numbers: {', '.join(TIME_UNITS)}."),
     "date_order": ("--date-order", str, "ORDER", f"Of dates such as 01/02/2025: {', '.join(DATE_ORDERS)}."),
     "time_zone": ("--time-zone", str, "ZONE", "Of dates that name none, such as Europe/Paris. Default: UTC."),
@@ -66,9 +61,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
         option = typer.Option(flag, metavar=placeholder, help=text, rich_help_panel="Reading the log")
         annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
         parameters.append(
-            inspect.Parameter(
-                f"reading_{keyword}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-            )
+            inspect.Parameter(f"reading_{keyword}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
         )
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}

@@ -14,16 +14,16 @@ from sparsekt.cli.options import (
     ModelPath,
     TableOut,
     as_text,
+    check_table_out,
     open_both,
     records,
+    save_table,
     show,
 )
 from sparsekt.cli.reading import with_reading_options
 from sparsekt.files import check_output
 
-At = Annotated[
-    str | None, typer.Option(metavar="DATE", help="The moment of asking. Later answers are left out.")
-]
+At = Annotated[str | None, typer.Option(metavar="DATE", help="The moment of asking. Later answers are left out.")]
 Who = Annotated[str, typer.Option(metavar="ID")]
 
 
@@ -37,9 +37,7 @@ def mastery(
     log: LogPath,
     out: TableOut,
     reading: dict[str, Any],
-    over_time: Annotated[
-        bool, typer.Option("--over-time", help="After each answer, for its concepts.")
-    ] = False,
+    over_time: Annotated[bool, typer.Option("--over-time", help="After each answer, for its concepts.")] = False,
     concepts: Annotated[str | None, _concepts("Only these concepts.")] = None,
     at: At = None,
     code: Code = None,
@@ -47,14 +45,9 @@ def mastery(
     as_json: Json = False,
 ) -> None:
     """Write each student's chance on a typical question of each concept."""
-    from sparsekt.data.write import check_table_name, write_table
-
-    check_table_name(out)
+    check_table_out(out, model)
     tracer, answers = open_both(model, log, reading, device, code)
-    check_output(out, model, *answers.source.files)
-    rows = tracer.mastery(answers, over_time=over_time, concepts=concepts, at=at)
-    write_table(rows, out)
-    show(as_json, {"out": str(out), "rows": len(rows)}, f"Wrote {len(rows):,} rows to {out}")
+    save_table(tracer.mastery(answers, over_time=over_time, concepts=concepts, at=at), out, tracer, answers, as_json)
 
 
 @with_reading_options
@@ -66,9 +59,7 @@ def recommend(
     target: Annotated[float, typer.Option(help="The chance of success to aim for.")] = 0.7,
     count: int = 5,
     concepts: Annotated[str | None, _concepts("Only questions on these concepts.")] = None,
-    unanswered: Annotated[
-        bool, typer.Option("--unanswered", help="Only questions not yet answered.")
-    ] = False,
+    unanswered: Annotated[bool, typer.Option("--unanswered", help="Only questions not yet answered.")] = False,
     at: At = None,
     code: Code = None,
     device: Device = None,

@@ -85,9 +85,7 @@ def assemble(
 def _sort(student: Index, cells: TypedCells, kept: Index) -> tuple[Index, Index]:
     """The order by student, time, order column and place in the file; and which rows then share a moment."""
     correct = cells.correct[kept]
-    keys = [
-        _filled(values[kept], student, correct) for values in (cells.order, cells.time) if values is not None
-    ]
+    keys = [_filled(values[kept], student, correct) for values in (cells.order, cells.time) if values is not None]
     order = np.argsort(student, kind="stable")
     is_new = np.diff(student[order], prepend=NONE) != 0
     for key in keys:

@@ -90,8 +90,7 @@ def read_cells(
     if not cells.kept.any():
         reasons = "; ".join(f"{reason}: {count:,}" for reason, count in cells.dropped.items())
         raise InputError(
-            f"{table.name} has no answers"
-            + (f". Rows dropped, {reasons}." if reasons else ", only a header.")
+            f"{table.name} has no answers" + (f". Rows dropped, {reasons}." if reasons else ", only a header.")
         )
     return cells
 
@@ -101,9 +100,7 @@ def _read_columns(table: Table, format: Format, reading: Reading) -> dict[str, C
     names = {role: name for role, name in reading.columns.items() if name}
     names |= {reason: header for reason, (header, _) in format.skip.items() if table.find(header)}
     parts = {role: headers_of(table, name) for role, name in names.items()}
-    read = {
-        column.header: column for column in table.columns(*(h for headers in parts.values() for h in headers))
-    }
+    read = {column.header: column for column in table.columns(*(h for headers in parts.values() for h in headers))}
     columns = {}
     for role, headers in parts.items():
         columns[role] = read[headers[0]]
@@ -111,9 +108,7 @@ def _read_columns(table: Table, format: Format, reading: Reading) -> dict[str, C
             joined = pc.binary_join_element_wise(
                 *(read[h].text() for h in headers), format.joiner, null_handling="replace"
             )
-            columns[role] = Column(
-                names[role], blank(joined, [format.joiner * (len(headers) - 1)]), table.locate
-            )
+            columns[role] = Column(names[role], blank(joined, [format.joiner * (len(headers) - 1)]), table.locate)
     return columns
 
 
@@ -131,9 +126,7 @@ def _read_ids(columns: dict[str, Column], format: Format, reading: Reading) -> T
 
 def _look_up_concepts(cells: TypedCells, concepts_of: dict[str, list[str]]) -> None:
     questions = cells.question_ids.to_pylist()
-    cells.listed_set = np.array(
-        [cells.sets.number(concepts_of.get(q, ())) for q in [*questions, ""]], dtype=np.int32
-    )
+    cells.listed_set = np.array([cells.sets.number(concepts_of.get(q, ())) for q in [*questions, ""]], dtype=np.int32)
     unlisted = [question for question in questions if question not in concepts_of]
     if questions and len(unlisted) == len(questions):
         raise InputError(
@@ -141,9 +134,7 @@ def _look_up_concepts(cells: TypedCells, concepts_of: dict[str, list[str]]) -> N
             f"{next(iter(concepts_of))!r}, and the log such as {questions[0]!r}."
         )
     if unlisted:
-        cells.warnings.append(
-            f"The concept table lacks {len(unlisted):,} of the questions, such as {unlisted[0]!r}."
-        )
+        cells.warnings.append(f"The concept table lacks {len(unlisted):,} of the questions, such as {unlisted[0]!r}.")
 
 
 def _drop_incomplete(cells: TypedCells, columns: dict[str, Column], format: Format) -> None:
@@ -157,17 +148,13 @@ def _drop_incomplete(cells: TypedCells, columns: dict[str, Column], format: Form
     # Exports that are pasted end to end leave their headers among the rows.
     student, correct = columns.pop("student"), columns["correct"]
     if (number := pc.index(cells.student_ids, student.header).as_py()) != NONE:
-        cells.drop(
-            "a repeated header", (cells.student == number) & flags(pc.equal(correct.text(), correct.header))
-        )
+        cells.drop("a repeated header", (cells.student == number) & flags(pc.equal(correct.text(), correct.header)))
     for reason, (_, values) in format.skip.items():
         if reason in columns:
             cells.drop(reason, flags(pc.is_in(columns.pop(reason).text().fill_null(""), pa.array(values))))
     cells.drop("no student", no_student)
     cells.drop("no question or concept", no_question & no_concept)
-    if cells.reading.untagged == "drop" and (
-        cells.reading.columns.get("concepts") or cells.listed_set is not None
-    ):
+    if cells.reading.untagged == "drop" and (cells.reading.columns.get("concepts") or cells.listed_set is not None):
         cells.drop("no concept", no_concept)
 
 
@@ -175,9 +162,7 @@ def _read_order(column: Column) -> NDArray[np.float64]:
     text = blank(column.text(), [*NO_VALUE, "NA"])
     order = as_numbers(text)
     if (unread := ~np.isfinite(order) & flags(text.is_valid())).any():
-        raise column.refuse(
-            unread, "is not a number to order answers by. To ignore the column, add --column order="
-        )
+        raise column.refuse(unread, "is not a number to order answers by. To ignore the column, add --column order=")
     return order
 
 

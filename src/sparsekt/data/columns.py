@@ -23,8 +23,7 @@ USUAL_HEADERS = {
         "timestamp": "timestamp date_time answered_at date_answered submitted_at submit_time attempted_at "
         "event_time completed_at created_at start_time started_at timestamp_ms ts date time",
         "fold": "fold",
-        "answer_id": "order_id log_id answer_id interaction_id event_id response_id "
-        "submission_id attempt_id id",
+        "answer_id": "order_id log_id answer_id interaction_id event_id response_id submission_id attempt_id id",
         "attempt": "attempt attempt_number attempt_no attempt_index",
         "order": "order_id",
     }.items()
@@ -69,9 +68,7 @@ def choose_columns(table: Table, given: Mapping[str, str], *fallbacks: Mapping[s
 
     if lacking := _lacking(chosen):
         options = " ".join(f"--column {role.split()[0]}=HEADER" for role in lacking)
-        raise InputError(
-            f"{table.name} has no column for: {', '.join(lacking)}. {table.listing()} Add {options}"
-        )
+        raise InputError(f"{table.name} has no column for: {', '.join(lacking)}. {table.listing()} Add {options}")
     for role, header in chosen.items():
         twin = re.compile(re.escape(header) + r" \(\d+\)")
         if header and role not in given and (other := next(filter(twin.fullmatch, table.headers), None)):

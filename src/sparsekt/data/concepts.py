@@ -61,18 +61,14 @@ def read_concept_table(table: Table, question_header: str, separator: str | None
     for column in columns:
         index, texts = column.distinct(missing=("0", "0.0", "false", "FALSE", "False") if is_matrix else ())
         cells = texts.to_pylist()
-        if is_matrix and (
-            odd := [n for n, text in enumerate(cells) if text.lower() not in ("1", "1.0", "true", "x")]
-        ):
+        if is_matrix and (odd := [n for n, text in enumerate(cells) if text.lower() not in ("1", "1.0", "true", "x")]):
             raise column.refuse(
                 index == odd[0],
                 "is not the 1 or 0 of a Q-matrix. If this column holds the concepts, call it 'concepts'.",
             )
         for row in np.flatnonzero((index != NONE) & (question != NONE)):
             found = concepts_of[names[question[row]]]
-            found |= dict.fromkeys(
-                [column.header] if is_matrix else split_items(cells[index[row]], separator or ";")
-            )
+            found |= dict.fromkeys([column.header] if is_matrix else split_items(cells[index[row]], separator or ";"))
             if len(found) > MAX_CONCEPTS_PER_ANSWER:
                 raise keys.refuse(int(row), f"has {TOO_MANY_CONCEPTS}.")
     if not any(concepts_of.values()):

@@ -43,15 +43,11 @@ def read_dates(
 
     clocked = pc.if_else(pc.match_substring(text, ":"), text, pc.binary_join_element_wise(text, " 0:00", ""))
     halves = pc.split_pattern(clocked, ":", max_splits=1)
-    (head, heads), (tail, tails) = (
-        replace(column, cells=pc.list_element(halves, i)).distinct() for i in (0, 1)
-    )
+    (head, heads), (tail, tails) = (replace(column, cells=pc.list_element(halves, i)).distinct() for i in (0, 1))
     del clocked, halves
     present = flags(text.is_valid())
     parts = [_DAY_AND_HOUR.fullmatch(head.lower()) for head in heads.to_pylist()]
-    days, order = _read_days(
-        column, [p[1] if p else "" for p in parts], head, reading.date_order, usual_order
-    )
+    days, order = _read_days(column, [p[1] if p else "" for p in parts], head, reading.date_order, usual_order)
     hour = np.array([int(p[2]) if p and int(p[2]) < 24 else np.nan for p in parts] + [np.nan])[head]
     clocks = np.array([_clock(tail.lower()) for tail in [*tails.to_pylist(), ""]])
     seconds, half_day, offset = (values[tail] for values in clocks.T)
@@ -63,9 +59,7 @@ def read_dates(
     zoned = np.isfinite(offset)
     unplaced = np.isinf(offset) | (present & ~zoned & zoned.any())
     if unplaced.any() and not reading.time_zone:
-        raise column.refuse(
-            unplaced, "does not give its offset from UTC. Add, say, --time-zone Europe/Paris."
-        )
+        raise column.refuse(unplaced, "does not give its offset from UTC. Add, say, --time-zone Europe/Paris.")
     return np.where(zoned, local - offset, from_local(local, reading.time_zone)), order
 
 
@@ -82,9 +76,7 @@ def from_local(seconds: Floats, zone: str | None) -> Floats:
     if not zone:
         return seconds
     whole = np.nan_to_num(seconds).astype(np.int64)
-    placed = pc.assume_timezone(
-        pa.array(whole, pa.timestamp("s")), zone, ambiguous="earliest", nonexistent="latest"
-    )
+    placed = pc.assume_timezone(pa.array(whole, pa.timestamp("s")), zone, ambiguous="earliest", nonexistent="latest")
     return seconds + (placed.cast(pa.int64()).to_numpy() - whole)
 
 
@@ -113,17 +105,13 @@ def _read_days(
         raise column.refuse(neither, _NOT_A_TIME)
     if not_day_first.any() and not_month_first.any():
         other = column.locate(int(np.argmax(not_month_first)))
-        raise column.refuse(
-            not_day_first, f"has the month first, but {other} has the day first. Use one order."
-        )
+        raise column.refuse(not_day_first, f"has the month first, but {other} has the day first. Use one order.")
     if not_day_first.any():
         return month_first, "month-first"
     if not_month_first.any():
         return day_first, "day-first"
     if (either := (day_first != month_first)[index] & (index >= 0)).any():
-        raise column.refuse(
-            either, "can be read two ways. Add --date-order day-first or --date-order month-first."
-        )
+        raise column.refuse(either, "can be read two ways. Add --date-order day-first or --date-order month-first.")
     return day_first, None
 
 

@@ -45,9 +45,7 @@ class History:
     @cached_property
     def previous(self) -> NDArray[np.int64]:
         """The last answered row before each row. It is the student's own wherever the position is above 0."""
-        return np.maximum.accumulate(np.where(self.answered, np.arange(len(self)), 0))[
-            np.arange(-1, len(self) - 1)
-        ]
+        return np.maximum.accumulate(np.where(self.answered, np.arange(len(self)), 0))[np.arange(-1, len(self) - 1)]
 
     def by_row(self, by_student: np.ndarray) -> np.ndarray:
         return np.repeat(by_student, np.diff(self.offsets))

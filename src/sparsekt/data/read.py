@@ -73,9 +73,7 @@ def _check_options_apply(given: Reading, table: Table, format: Format) -> None:
         raise InputError(f"--concept-model is for DataShop exports, and {table.name} is not one.")
 
 
-def _choose_columns(
-    table: Table, format: Format, given: Reading, like: Reading, same: bool
-) -> dict[str, str]:
+def _choose_columns(table: Table, format: Format, given: Reading, like: Reading, same: bool) -> dict[str, str]:
     """The user's columns first. `like` comes next in the `same` layout, and in another only fills gaps."""
     usual = usual_columns(table, taken=given.columns.values())
     if format.reading.columns:  # then a column that it does not name means something else there

@@ -167,9 +167,7 @@ def _siblings(rows: Rows, occasion: Index, proven: Flags) -> tuple[Index, list[s
     told_apart = ((rows.answer_id[first] != rows.answer_id) | (rows.moment[first] != rows.moment)).any()
     is_proven = proven[later].all() and (has_questions or ids_repeat)
     is_plain = has_questions and is_usual and is_adjacent
-    if (is_usual and _too_alike(rows, agree)) or (
-        not told_apart and (is_proven or (is_plain and agree.all()))
-    ):
+    if (is_usual and _too_alike(rows, agree)) or (not told_apart and (is_proven or (is_plain and agree.all()))):
         return first_alike(first, rows.correct), [] if agree.all() else [_graded_apart(int((~agree).sum()))]
     return alone, [_graded_apart(len(agree))] if is_plain and not agree.all() else []
 

@@ -68,9 +68,7 @@ def inspect(log: Any) -> Review:
     set_sizes = (log.concept_sets != NONE).sum(axis=1)[log.concept_set]
     warnings = list(log.source.warnings)
     if len(outcomes) and outcomes.min() == outcomes.max():
-        warnings.append(
-            f"Every answer is {'right' if outcomes[0] else 'wrong'}, so there is nothing to learn."
-        )
+        warnings.append(f"Every answer is {'right' if outcomes[0] else 'wrong'}, so there is nothing to learn.")
     if lengths.max() < MIN_ANSWERS:
         header = log.source.reading.columns["student"]
         warnings.append(f"No student has {MIN_ANSWERS} answers. Is {header!r} the student?")
@@ -87,11 +85,7 @@ def inspect(log: Any) -> Review:
         questions=len(log.question_ids),
         concepts=len(log.concept_ids),
         correct_rate=float(outcomes.mean()) if len(outcomes) else None,
-        history={
-            "shortest": int(lengths.min()),
-            "median": int(np.median(lengths)),
-            "longest": int(lengths.max()),
-        },
+        history={"shortest": int(lengths.min()), "median": int(np.median(lengths)), "longest": int(lengths.max())},
         short_students=int((answered_by_student < MIN_ANSWERS).sum()),
         rare_questions=int((np.bincount(log.question[log.question != NONE]) < RARE_QUESTION).sum()),
         several_concepts=int((set_sizes > 1).sum()),
@@ -144,16 +138,12 @@ def _heading(
         "Unused": [*unused[:8], f"and {len(unused) - 8:,} more"] if len(unused) > 9 else unused,
         "Choices": choices,
     }
-    return [
-        f"Read {name} as {layout}",
-        *(_line(label, ", ".join(items)) for label, items in lists.items() if items),
-    ]
+    return [f"Read {name} as {layout}", *(_line(label, ", ".join(items)) for label, items in lists.items() if items)]
 
 
 def _findings(dropped: dict[str, int], warnings: list[str]) -> list[str]:
     lines = [
-        _line("Dropped", f"{count:,} {'row' if count == 1 else 'rows'}: {reason}")
-        for reason, count in dropped.items()
+        _line("Dropped", f"{count:,} {'row' if count == 1 else 'rows'}: {reason}") for reason, count in dropped.items()
     ]
     return lines + [_line("Warning", warning) for warning in warnings]
 

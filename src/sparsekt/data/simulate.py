@@ -145,9 +145,7 @@ class _Students:
         return self.learned[who, concept] * np.exp(-days / MEMORY_DAYS)
 
     def level(self, who: Integers, concept: Integers) -> Floats:
-        own, below = (
-            self.talent[who, c] + self.remembered(who, c) for c in (concept, self.prerequisite[concept])
-        )
+        own, below = (self.talent[who, c] + self.remembered(who, c) for c in (concept, self.prerequisite[concept]))
         return self.ability[who] + own + PREREQUISITE_WEIGHT * below
 
     def practise(self, who: Integers, concept: Integers) -> None:

@@ -66,9 +66,7 @@ def _about_order(log: Log) -> Iterator[str]:
         in_file = concept[log.source.answer_of_row[log.source.answer_of_row != NONE]]
         changes = np.count_nonzero(np.diff(concept)[undecided])
         is_grouped = np.count_nonzero(np.diff(in_file)) < len(np.unique(in_file)) <= changes
-        if is_grouped or any(
-            _all_one_way(np.diff(rank[concept])[undecided]) for rank in _ranks(log.concept_ids)
-        ):
+        if is_grouped or any(_all_one_way(np.diff(rank[concept])[undecided]) for rank in _ranks(log.concept_ids)):
             yield (
                 "The rows seem to be sorted by skill: no student ever returns to a concept. Unless the "
                 f"course runs that way, the model will learn from a false order. {_NEEDS_TIMES}"
@@ -83,11 +81,7 @@ def _about_order(log: Log) -> Iterator[str]:
 
 
 def _about_ids(log: Log) -> Iterator[str]:
-    for kind, ids in (
-        ("student", log.student_ids),
-        ("question", log.question_ids),
-        ("concept", log.concept_ids),
-    ):
+    for kind, ids in (("student", log.student_ids), ("question", log.question_ids), ("concept", log.concept_ids)):
         if rounded := next(filter(re.compile(r"\d[.,]\d+E\+\d\d").fullmatch, ids), None):
             yield (
                 f"The {kind} id {rounded!r} looks rounded by a spreadsheet, which can merge ids. "
@@ -104,9 +98,7 @@ def _about_ids(log: Log) -> Iterator[str]:
         yield f"{absent!r} is read as a concept like any other. If it means none, empty those cells."
     for separator in (",", "|", "~~", "_", "+"):
         lists = (concept for concept in log.concept_ids if separator in concept)
-        if joined := next(
-            (text for text in lists if {p.strip() for p in text.split(separator)} <= concepts), None
-        ):
+        if joined := next((text for text in lists if {p.strip() for p in text.split(separator)} <= concepts), None):
             yield f"{joined!r} looks like a list of concepts. If so, add --concept-separator '{separator}'."
 
 

@@ -69,9 +69,7 @@ def parse_moment(value: str | float | date | np.datetime64, reading: Reading) ->
     return moment.replace(tzinfo=zone).timestamp()
 
 
-def _read_numbers(
-    column: Column, text: pa.ChunkedArray, reading: Reading, like: Reading
-) -> tuple[Floats, Reading]:
+def _read_numbers(column: Column, text: pa.ChunkedArray, reading: Reading, like: Reading) -> tuple[Floats, Reading]:
     present = flags(text.is_valid())
     numbers = as_numbers(text)
     if np.isnan(numbers[present]).any():
@@ -86,8 +84,7 @@ def _read_numbers(
         unit = like.time_unit if size < LATEST_DATE and (size >= EARLIEST_DATE) == like.dated else None
     if not unit and np.nanmin(numbers) >= _EXCEL_2000 and np.nanmax(numbers) < _EXCEL_2040:
         raise column.refuse(
-            present,
-            "could be a spreadsheet's date or a count of seconds. Add --time-unit excel or --time-unit s.",
+            present, "could be a spreadsheet's date or a count of seconds. Add --time-unit excel or --time-unit s."
         )
     guessed, unit = not unit, unit or _unit_of(typical)
     seconds = _in_seconds(numbers, unit, reading)

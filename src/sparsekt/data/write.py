@@ -43,11 +43,7 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
         if ending == ".parquet":
             pyarrow.parquet.write_table(table, temporary)
         else:
-            with (
-                gzip.open(temporary, "wb", compresslevel=3)
-                if ending == ".gz"
-                else temporary.open("wb") as out
-            ):
+            with gzip.open(temporary, "wb", compresslevel=3) if ending == ".gz" else temporary.open("wb") as out:
                 _write_csv(table, out)
 
 
@@ -85,9 +81,7 @@ def _standard_table(log: Log) -> pd.DataFrame:
 def as_dates(seconds: np.ndarray) -> pd.Series:
     """UTC times, with no more decimals than they need."""
     micros = np.round(np.nan_to_num(seconds) * 1e6).astype(np.int64)
-    unit, size = next(
-        (u, size) for u, size in (("s", 10**6), ("ms", 10**3), ("us", 1)) if not (micros % size).any()
-    )
+    unit, size = next((u, size) for u, size in (("s", 10**6), ("ms", 10**3), ("us", 1)) if not (micros % size).any())
     return pa.array(micros // size, pa.timestamp(unit, "UTC"), mask=np.isnan(seconds)).to_pandas()
 
 
@@ -114,6 +108,4 @@ def _csv_cells(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     try:
         return guard(as_text(cells))
     except pa.ArrowException:  # bytes and nested records
-        return guard(
-            pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string())
-        )
+        return guard(pa.array([None if cell is None else str(cell) for cell in cells.to_pylist()], pa.string()))

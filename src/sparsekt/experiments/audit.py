@@ -69,9 +69,7 @@ def _change_later(history: History, row: int) -> History:
     later = np.arange(len(history)) > row
     order = np.concatenate([np.flatnonzero(~later), np.flatnonzero(later)[::-1]])
     return replace(
-        history.take(order, np.diff(history.offsets)),
-        correct=history.correct ^ later,
-        time=history.time + 1e5 * later,
+        history.take(order, np.diff(history.offsets)), correct=history.correct ^ later, time=history.time + 1e5 * later
     )
 
 
@@ -87,8 +85,7 @@ def _with_tied_and_extreme_scores(model: Model) -> dict[str, Model]:
 
 def _in_time(name: str, tracer: Tracer, change: Callable[[History, int], History]) -> Check:
     short, long = (
-        tracer.encode(simulate(1, length, _QUESTIONS, _CONCEPTS, seed=length).answers)[1]
-        for length in (_SHORT, _LONG)
+        tracer.encode(simulate(1, length, _QUESTIONS, _CONCEPTS, seed=length).answers)[1] for length in (_SHORT, _LONG)
     )
     for condition, model in _with_tied_and_extreme_scores(tracer.model).items():
         for history, rows in (short, range(_SHORT)), (long, _LATER_POSITIONS):
@@ -100,10 +97,7 @@ def _in_time(name: str, tracer: Tracer, change: Callable[[History, int], History
                 if (moved > _TOLERANCE).any():
                     first = int(np.argmax(moved > _TOLERANCE))
                     return Check(
-                        name,
-                        False,
-                        first,
-                        f"the prediction at position {first} moves by {moved[first]:.1e}{condition}",
+                        name, False, first, f"the prediction at position {first} moves by {moved[first]:.1e}{condition}"
                     )
     return Check(name, True, None, "no prediction moves")
 
@@ -125,27 +119,19 @@ def _batch(tracer: Tracer, log: Log) -> Check:
 def _test_students(tracer: Tracer, log: Log, fit: Callable[[Log], Tracer]) -> Check:
     def differing(other: Tracer) -> list[str]:
         theirs = other.model.state_dict()
-        return [
-            name
-            for name, x in tracer.model.state_dict().items()
-            if not torch.allclose(x, theirs[name], atol=1e-6)
-        ]
+        return [name for name, x in tracer.model.state_dict().items() if not torch.allclose(x, theirs[name], atol=1e-6)]
 
     name, test = "statistics from test students", np.repeat(assign_folds(log) == TEST, np.diff(log.offsets))
     changed = differing(fit(replace(log, correct=log.correct ^ test)))
     if not changed:
         return Check(name, True, None, "flipping their answers changes nothing in the model")
     if differing(fit(log)):
-        return Check(
-            name, False, None, "cannot be ruled out, as the same data and seed give different models"
-        )
+        return Check(name, False, None, "cannot be ruled out, as the same data and seed give different models")
     return Check(name, False, None, f"flipping their answers changes {changed[0]}")
 
 
 def _coin_flips(fit: Callable[[Log], Tracer], seed: int) -> Check:
     log = read_log(simulate(500, 15_000, _QUESTIONS, _CONCEPTS, multi_concept_share=0.5, seed=seed).answers)
-    training = fit(
-        replace(log, correct=np.random.default_rng(seed).integers(2, size=len(log), dtype=np.int8))
-    ).training
+    training = fit(replace(log, correct=np.random.default_rng(seed).integers(2, size=len(log), dtype=np.int8))).training
     assert training and training.test and training.test.auc is not None
     return Check("coin flips", training.test.auc < _CHANCE_AUC, None, f"test AUC {training.test.auc:.3f}")

@@ -67,8 +67,7 @@ def benchmark(
     ]
     outcomes = list(zip(runs, perform_all(runs, workers, progress), strict=True))
     rows = [
-        {"dataset": run.dataset.name, "model": run.model.name, "fold": run.fold} | result
-        for run, result in outcomes
+        {"dataset": run.dataset.name, "model": run.model.name, "fold": run.fold} | result for run, result in outcomes
     ]
     results = pd.DataFrame(rows, columns=[*COLUMNS, *_MORE_COLUMNS, "status", "error"])
     results = results.astype({"scored": "Int64", "epochs": "Int64", "auc": float})

@@ -25,10 +25,7 @@ def settings_by_model(
     """A setting named like `dkt:width` wins over a plain one, which wins over a file from `tune`."""
     found = {f"{model}:{name}": value for model, own in map(read_tuned, tuned) for name, value in own.items()}
     chosen: dict[str, dict[str, Any]] = {model: {} for model in kinds}
-    for full_name, value in [
-        *found.items(),
-        *sorted(settings.items(), key=lambda setting: ":" in setting[0]),
-    ]:
+    for full_name, value in [*found.items(), *sorted(settings.items(), key=lambda setting: ":" in setting[0])]:
         model, _, name = full_name.rpartition(":")
         if model and model not in kinds:
             raise InputError(f"The setting {name} is for {model}, which is not among the models to run.")

@@ -65,8 +65,6 @@ def published_figures(log: Log) -> Figures:
     """The paper's figures, if the log is one of its data sets. That is told by size: a sample has the same name."""
     counts = len(log), *sorted([len(log.question_ids), len(log.concept_ids)])
     for answers, ids, figures in _BENCHMARKS:
-        if all(
-            abs(found - known) <= 0.01 * known for found, known in zip(counts, (answers, *ids), strict=True)
-        ):
+        if all(abs(found - known) <= 0.01 * known for found, known in zip(counts, (answers, *ids), strict=True)):
             return figures
     return {}

@@ -37,9 +37,7 @@ def perform_all(runs: list[Run], workers: int | None, progress: bool) -> list[Re
             result = run.perform() if workers == 1 else _in_process(run, max(1, cores // workers), processes)
         if result["status"] == DONE:
             say(
-                run,
-                f"validation AUC {result['valid_auc']:.4f}, "
-                + ("reused" if earlier else f"{result['seconds']} s"),
+                run, f"validation AUC {result['valid_auc']:.4f}, " + ("reused" if earlier else f"{result['seconds']} s")
             )
         else:
             say(run, f"{result['status']}. {result['error']}")
@@ -60,9 +58,7 @@ def _in_process(run: Run, threads: int, processes: list[subprocess.Popen]) -> Re
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
     environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
     # In its own session, so that Ctrl-C reaches only the parent, which ends it.
-    with subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True
-    ) as process:
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, start_new_session=True) as process:
         assert process.stdin and process.stdout
         processes.append(process)
         with suppress(BrokenPipeError):
@@ -70,10 +66,7 @@ def _in_process(run: Run, threads: int, processes: list[subprocess.Popen]) -> Re
             process.stdin.flush()
         reply = process.stdout.read()
     if process.returncode:
-        return {
-            "status": FAILED,
-            "error": f"Its process ended with code {process.returncode}. Is memory short?",
-        }
+        return {"status": FAILED, "error": f"Its process ended with code {process.returncode}. Is memory short?"}
     return json.loads(reply.splitlines()[-1])
 
 

@@ -58,9 +58,7 @@ class Run:
         """All that decides the result. Defaults count, as they may change between versions."""
         settings = self.model.Settings.parse(self.settings, self.model.name)
         choices = self.model.name, self.fold, sorted(self.settings), settings, self.seed, self.test
-        return fingerprint(
-            self.dataset.digest, version("sparsekt"), *choices, *self.pace, *source_of(self.model)
-        )
+        return fingerprint(self.dataset.digest, version("sparsekt"), *choices, *self.pace, *source_of(self.model))
 
     def earlier_result(self) -> Result | None:
         try:

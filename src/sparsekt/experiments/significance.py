@@ -29,9 +29,7 @@ def differences(runs: list[Run], reference: str) -> pd.DataFrame:
         theirs = aucs.get((dataset, reference), {})
         if model != reference and (folds := sorted(own.keys() & theirs.keys())):
             gaps = np.mean([own[fold] - theirs[fold] for fold in folds], axis=0)
-            rows.append(
-                [dataset, model, reference, len(folds), gaps[0], *np.nanquantile(gaps[1:], [0.025, 0.975])]
-            )
+            rows.append([dataset, model, reference, len(folds), gaps[0], *np.nanquantile(gaps[1:], [0.025, 0.975])])
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
@@ -43,17 +41,12 @@ def resampled_aucs(answers: pd.DataFrame) -> np.ndarray:
         resample[:] = np.bincount(rng.integers(len(ids), size=len(ids)), minlength=len(ids))
     order = np.argsort(answers.p_correct.to_numpy())
     return _weighted_aucs(
-        answers.p_correct.to_numpy()[order],
-        answers.correct.to_numpy()[order],
-        student[order],
-        copies.T.copy(),
+        answers.p_correct.to_numpy()[order], answers.correct.to_numpy()[order], student[order], copies.T.copy()
     )
 
 
 @njit(cache=True, error_model="numpy")
-def _weighted_aucs(
-    probability: np.ndarray, correct: np.ndarray, student: np.ndarray, copies: np.ndarray
-) -> np.ndarray:
+def _weighted_aucs(probability: np.ndarray, correct: np.ndarray, student: np.ndarray, copies: np.ndarray) -> np.ndarray:
     """From answers in order of probability, each counted as often as its student was drawn."""
     beaten, rights, wrongs = np.zeros((3, copies.shape[1]))
     tied = np.zeros((2, copies.shape[1]))  # wrong and right answers at the current probability

@@ -8,16 +8,8 @@ from sparsekt.experiments.published import Figures
 from sparsekt.experiments.runs import DONE, FAILED
 
 DASH = "–"
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "±": r"$\pm$",
-    DASH: "--",
-}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"} | {
-    char: "\\" + char for char in "&%$#_{}"
-}
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$", DASH: "--"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"} | {char: "\\" + char for char in "&%$#_{}"}
 
 Cells = list[list[str]]  # rows, the first being the header
 
@@ -28,13 +20,9 @@ def summarise(results: pd.DataFrame, published: dict[str, Figures]) -> Cells:
     columns = [["Model", *models]]
     for index, (metric, title) in enumerate([("auc", "AUC"), ("accuracy", "Accuracy")]):
         for dataset, runs in results.groupby("dataset", sort=False):
-            columns.append(
-                [f"{title} {dataset}", *(_cell(runs[runs.model == model], metric) for model in models)]
-            )
+            columns.append([f"{title} {dataset}", *(_cell(runs[runs.model == model], metric) for model in models)])
             if figures := published[dataset]:
-                columns.append(
-                    ["Published", *(f"{figures[m][index]:.4f}" if m in figures else DASH for m in models)]
-                )
+                columns.append(["Published", *(f"{figures[m][index]:.4f}" if m in figures else DASH for m in models)])
     return [list(row) for row in zip(*columns, strict=True)]
 
 
@@ -56,9 +44,7 @@ def markdown(cells: Cells) -> str:
 
 def latex(cells: Cells) -> str:
     """Needs the booktabs package."""
-    header, *body = (
-        " & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in cells
-    )
+    header, *body = (" & ".join(cell.translate(str.maketrans(_LATEX)) for cell in row) + r" \\" for row in cells)
     columns = "l" + "c" * (len(cells[0]) - 1)
     lines = (
         rf"\begin{{tabular}}{{{columns}}}",

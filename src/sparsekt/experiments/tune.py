@@ -47,9 +47,7 @@ def tune(
         raise InputError("There is nothing to try: give at least one trial, and leave a setting free.")
     (dataset,) = read_datasets([log], [fold], Path(out, "trials.csv"))
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(
-        direction="maximize", sampler=optuna.samplers.TPESampler(n_startup_trials=6, seed=seed)
-    )
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(n_startup_trials=6, seed=seed))
 
     tried: list[dict[str, Any]] = []
     results: list[Result] = []
@@ -73,9 +71,7 @@ def tune(
         ]
         results += perform_all(runs, workers, progress)
         for trial in asked:
-            study.tell(
-                trial, results[trial.number].get("valid_auc", 0.5)
-            )  # a failed trial is as bad as chance
+            study.tell(trial, results[trial.number].get("valid_auc", 0.5))  # a failed trial is as bad as chance
 
     rows = [
         {"trial": number} | result | result.get("settings", tried[number]) | {"epochs": result.get("epochs")}
@@ -87,12 +83,7 @@ def tune(
     best = int(frame.valid_auc.idxmax())
     write_table(frame, Path(out, "trials.csv"))
     with replacing(Path(out, "best.json")) as temporary:
-        found = {
-            "model": kind.name,
-            "settings": tried[best],
-            "valid_auc": frame.valid_auc[best],
-            "trial": best,
-        }
+        found = {"model": kind.name, "settings": tried[best], "valid_auc": frame.valid_auc[best], "trial": best}
         temporary.write_text(json.dumps(found, indent=2))
     return frame
 

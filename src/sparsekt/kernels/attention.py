@@ -23,12 +23,15 @@ def attend(
     slope: Tensor | None = None,  # (heads,) each score loses slope × distance
     decay: Tensor | None = None,  # (heads,) or else it shrinks at this rate, as in AKT
     dropout: float = 0.0,
-    kept: Tensor
-    | None = None,  # (queries, heads, longest range + 1) zeros, to receive the weights by distance
+    kept: Tensor | None = None,  # (queries, heads, longest range + 1) zeros, to receive the weights by distance
 ) -> Tensor:
     """Each query's weighted average of the values in its range, or zeros if the range is empty."""
     if slope is not None and decay is not None:
         raise ValueError("Attention takes a slope or a decay, not both.")
+    if queries.shape[1] % heads or any(rate is not None and rate.shape != (heads,) for rate in (slope, decay)):
+        raise ValueError(f"With {heads} heads, the width must be a multiple of that, and so many rates given.")
+    if rule.selection == Selection.TOPK and rule.k < 1:
+        raise ValueError("topK must keep at least one key.")
     if rule.selection == Selection.SOFT and rule.k >= 1:
         rule = DENSE
     version = Attention.apply if fusable(queries) else reference

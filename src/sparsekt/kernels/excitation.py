@@ -24,11 +24,7 @@ def excite(
         return Excitation.apply(queries, keys, query_time, key_time, ranges, scale)
     sums = []
     for rows, columns, distance in ranges.blocks():
-        alpha, beta = (
-            q @ k.T for q, k in zip(queries[rows].chunk(2, 1), keys[columns].chunk(2, 1), strict=True)
-        )
+        alpha, beta = (q @ k.T for q, k in zip(queries[rows].chunk(2, 1), keys[columns].chunk(2, 1), strict=True))
         age = (query_time[rows, None] - key_time[columns]).abs().clamp(min=1).log().to(queries.dtype)
-        sums.append(
-            (alpha * torch.exp(-(1 + beta).clamp(0, MAX_RATE) * scale * age) * (distance >= 0)).sum(1)
-        )
+        sums.append((alpha * torch.exp(-(1 + beta).clamp(0, MAX_RATE) * scale * age) * (distance >= 0)).sum(1))
     return torch.cat(sums)

@@ -55,9 +55,7 @@ def propagate(
         receiver, hidden = _affine(h, weights.state).split([2 * width, 3 * width], -1)
         first = source + functional.pad(receiver + weights.node, (0, width))
         first = functional.dropout(first.relu(), dropout).unflatten(-1, (3, width)).permute(2, 0, 1, 3)
-        second = torch.stack(
-            [_affine(x, layer) for x, layer in zip(first, weights.second, strict=True)]
-        ).relu()
+        second = torch.stack([_affine(x, layer) for x, layer in zip(first, weights.second, strict=True)]).relu()
         along, against, own = second * weights.norm[:, 0, None, None] + weights.norm[:, 1, None, None]
         edges = (share @ graph)[..., None]
         message = torch.where(share[..., None] > 0, own, edges[0] * along + edges[1] * against)

@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from sparsekt.kernels.cpu.tiles import plan_tiles
+from sparsekt.kernels.cpu.tiles import FIRST_KEY, KEYS, plan_tiles
 
 
 @dataclass(frozen=True)
@@ -22,15 +22,26 @@ class Ranges:
     own: Tensor | None = None
 
     def __getitem__(self, queries: Tensor | slice) -> "Ranges":
-        return Ranges(
-            self.start[queries], self.stop[queries], None if self.own is None else self.own[queries]
-        )
+        return Ranges(self.start[queries], self.stop[queries], None if self.own is None else self.own[queries])
 
     @cached_property
     def table(self) -> Tensor:
         """(queries, 3): start, stop and own, which is -1 if there is none."""
         own = torch.full_like(self.start, -1) if self.own is None else self.own
         return torch.stack([self.start, self.stop, own], dim=1)
+
+    def check(self, queries: Tensor, *keys: Tensor) -> None:
+        """The fused kernels do not look before they read."""
+        table = self.table
+        fits = len(table) == len(queries) and all(x.shape == (len(keys[0]), queries.shape[1]) for x in keys)
+        if not fits or self._bounds[0] < 0 or self._bounds[1] > len(keys[0]):
+            shapes = [tuple(x.shape) for x in (queries, *keys)]
+            raise ValueError(f"{len(table)} ranges over keys {self._bounds} do not fit queries and keys of {shapes}.")
+
+    @cached_property
+    def _bounds(self) -> tuple[int, int]:
+        first, count = self.tiles.numpy()[:, [FIRST_KEY, KEYS]].T
+        return int(first.min()), int((first + count).max())
 
     @cached_property
     def tiles(self) -> Tensor:

@@ -33,9 +33,7 @@ def recur(x: Tensor, layer: Tensor, offsets: Tensor, state: Tensor | None = None
     cell, state_width = {3 * width: (gru_cell, width), 4 * width: (lstm_cell, 2 * width)}[x.shape[1]]
     state = x.new_zeros(len(offsets) - 1, state_width) if state is None else state
     if state.shape != (len(offsets) - 1, state_width) or layer.shape[1] != x.shape[1]:
-        raise ValueError(
-            f"The state {tuple(state.shape)} or layer {tuple(layer.shape)} does not fit the input."
-        )
+        raise ValueError(f"The state {tuple(state.shape)} or layer {tuple(layer.shape)} does not fit the input.")
     if fusable(x):
         return Recurrence.apply(x, layer, state, offsets)
     outputs = []
@@ -85,7 +83,5 @@ def read_and_write(
     for running, rows in steps(offsets):
         weight, before = address[rows, :, None], memory[running]
         reads.append((weight * before).sum(1))
-        memory = memory.index_put(
-            (running,), before + weight * (add[rows, None] - before * erase[rows, None])
-        )
+        memory = memory.index_put((running,), before + weight * (add[rows, None] - before * erase[rows, None]))
     return in_row_order(reads, offsets)

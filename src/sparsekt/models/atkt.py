@@ -47,9 +47,7 @@ class ATKT(Model):
         width = settings.width
         self.concept = nn.Parameter(torch.randn(sizes.concepts, settings.concept_width or width))
         self.answer = nn.Parameter(torch.randn(2, settings.answer_width or width))
-        self.input = Linear(self.concept.shape[1] + self.answer.shape[1], LSTM * width).start_from(
-            width**-0.5
-        )
+        self.input = Linear(self.concept.shape[1] + self.answer.shape[1], LSTM * width).start_from(width**-0.5)
         self.lstm = Recurrent(LSTM, None, width)
         self.attention, self.score = Linear(width, width), Linear(width, 1, bias=False)
         self.out = ConceptOutputs(2 * width, sizes.concepts)

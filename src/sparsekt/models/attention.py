@@ -37,12 +37,7 @@ class AttentionSettings(Settings):
     dropout: float = 0.1
     feed_forward_width: int | None = None  # widths left unset follow `width`
 
-    space: ClassVar[Space] = {
-        "width": [32, 64, 128],
-        "heads": [2, 4, 8],
-        "blocks": [1, 2, 4],
-        "dropout": DROPOUTS,
-    }
+    space: ClassVar[Space] = {"width": [32, 64, 128], "heads": [2, 4, 8], "blocks": [1, 2, 4], "dropout": DROPOUTS}
 
 
 @dataclass(frozen=True)
@@ -62,9 +57,7 @@ class MultiHead(nn.Module):
     def __init__(self, settings: AttentionSettings, rule: Rule = DENSE, tied: bool = False) -> None:
         super().__init__()
         width = settings.width
-        bound = (
-            (3 if tied else 1.5) / width
-        ) ** 0.5  # Xavier's, for each map alone or for three as one matrix
+        bound = ((3 if tied else 1.5) / width) ** 0.5  # Xavier's, for each map alone or for three as one matrix
         self.query = None if tied else Linear(width, width).start_from(bound)
         self.key, self.value = Linear(width, width).start_from(bound), Linear(width, width).start_from(bound)
         self.out = Linear(width, width).start_from()
@@ -79,9 +72,7 @@ class MultiHead(nn.Module):
             recorded.append(kept)
         dropout = self.dropout * self.training
         v = self.value(values)
-        return self.out(
-            attend(q, k, v, ranges, self.heads, self.rule, dropout=dropout, kept=kept, **distance)
-        )
+        return self.out(attend(q, k, v, ranges, self.heads, self.rule, dropout=dropout, kept=kept, **distance))
 
 
 class Block(nn.Module):

@@ -18,11 +18,7 @@ class DKTPlusSettings(DKTSettings):
     waviness_l1: float = 0.003  # λ_1
     waviness_l2: float = 3.0  # λ_2
 
-    space: ClassVar[Space] = {
-        "reconstruction": (0.003, 0.25),
-        "waviness_l1": (0.001, 1.0),
-        "waviness_l2": (0.1, 100.0),
-    }
+    space: ClassVar[Space] = {"reconstruction": (0.003, 0.25), "waviness_l1": (0.001, 1.0), "waviness_l2": (0.1, 100.0)}
 
 
 class DKTPlus(DKT):
@@ -36,13 +32,9 @@ class DKTPlus(DKT):
         later = batch.position > 0
         if later.any():
             recalled = self.out(state, batch.concepts[batch.previous])
-            loss = loss + settings.reconstruction * cross_entropy(
-                recalled[later], batch.correct[batch.previous][later]
-            )
+            loss = loss + settings.reconstruction * cross_entropy(recalled[later], batch.correct[batch.previous][later])
 
-        change = (
-            linear(state, self.out.weight.T, self.out.bias[:, 0]).sigmoid().diff(dim=0)
-        )  # (rows - 1, concepts)
+        change = linear(state, self.out.weight.T, self.out.bias[:, 0]).sigmoid().diff(dim=0)  # (rows - 1, concepts)
         waviness = (settings.waviness_l1 * change.abs() + settings.waviness_l2 * change.square()).mean(1)
         counted = batch.position[1:] > 1
         return loss + (waviness * counted).sum() / counted.sum().clamp(min=1)

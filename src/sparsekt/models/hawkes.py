@@ -27,11 +27,7 @@ class HawkesSettings(Settings):
     learning_rate: float = 5e-3
     weight_decay: float = 0.0
 
-    space: ClassVar[Space] = {
-        "width": [32, 64, 128, 256],
-        "log_base": [2.0, 5.0, 10.0],
-        "l2_penalty": (1e-7, 1e-3),
-    }
+    space: ClassVar[Space] = {"width": [32, 64, 128, 256], "log_base": [2.0, 5.0, 10.0], "l2_penalty": (1e-7, 1e-3)}
 
     def __post_init__(self) -> None:
         super().__post_init__()

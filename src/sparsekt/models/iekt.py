@@ -106,9 +106,7 @@ class IEKT(Model):
             h, asked, correct = after[batch.previous[rows]], v[rows], batch.correct[rows]
             cognition[rows] = level = self._pick(self.cognition_policy(torch.cat([asked, h], 1)))
             logits[rows] = logit = self._logits(h, asked, level)
-            acquisition[rows] = level = self._pick(
-                self._acquisition_scores(h, asked, correct, logit > 0, maps)
-            )
+            acquisition[rows] = level = self._pick(self._acquisition_scores(h, asked, correct, logit > 0, maps))
             one_step_each = torch.arange(len(rows) + 1, device=rows.device)
             after[rows] = self.gru(self._gru_input(asked, level, correct), one_step_each, h)
         return logits, cognition, acquisition
@@ -137,9 +135,5 @@ class IEKT(Model):
         case, policy = 2 * correct + expected, self.acquisition_policy
         order = case.argsort(stable=True)
         groups = embed(torch.cat([h, v], 1), order).split(case.bincount(minlength=4).tolist())
-        first = [
-            linear(u, map_, policy.first.bias, relu=True)
-            for u, map_ in zip(groups, maps, strict=True)
-            if len(u)
-        ]
+        first = [linear(u, map_, policy.first.bias, relu=True) for u, map_ in zip(groups, maps, strict=True) if len(u)]
         return policy.after_first(torch.cat(first))[order.argsort()]

@@ -37,9 +37,7 @@ class KQN(Model):
             uniform(concepts, width, bound=concepts**-0.5),
             uniform(width, bound=concepts**-0.5),
         )
-        self.lstms = nn.ModuleList(
-            Recurrent(LSTM, width if layer else None, width) for layer in range(settings.layers)
-        )
+        self.lstms = nn.ModuleList(Recurrent(LSTM, width if layer else None, width) for layer in range(settings.layers))
         self.knowledge = Linear(width, width, dropout=settings.dropout)
         self.skill = Linear(width, width, relu=True)
 

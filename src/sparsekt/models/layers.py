@@ -63,20 +63,18 @@ def uniform(*shape: int, bound: float) -> nn.Parameter:
 class Linear(nn.Module):
     """Drop(ReLU(x W + b + onto)), each step optional. W is (inputs, outputs), and starts as PyTorch's does."""
 
-    def __init__(
-        self, inputs: int, outputs: int, relu: bool = False, dropout: float = 0.0, bias: bool = True
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, relu: bool = False, dropout: float = 0.0, bias: bool = True) -> None:
         super().__init__()
         self.weight = uniform(inputs, outputs, bound=inputs**-0.5)
         self.bias = uniform(outputs, bound=inputs**-0.5) if bias else None
         self.relu, self.dropout = relu, dropout
 
-    def start_from(self, bound: float | None = None, bias: float = 0.0) -> Linear:
-        """Start the weights within another bound, and the bias at a constant."""
+    def start_from(self, bound: float | None = None) -> Linear:
+        """Start the weights within another bound, and the bias at 0."""
         if bound is not None:
             nn.init.uniform_(self.weight, -bound, bound)
         if self.bias is not None:
-            nn.init.constant_(self.bias, bias)
+            nn.init.zeros_(self.bias)
         return self
 
     def forward(self, x: Rows, onto: Tensor | None = None) -> Tensor:

@@ -60,9 +60,7 @@ def find_model(model: ModelName) -> type[Model]:
     if not (isinstance(found, type) and issubclass(found, Model)):
         raise InputError(f"{model} is not a subclass of sparsekt.models.base.Model.")
     if MODELS.get(found.name, found) is not found or not re.fullmatch(r"\w[\w+.-]*", found.name):
-        raise InputError(
-            f"Give {found.__name__} another name: {found.name!r} is taken, or unfit for a folder."
-        )
+        raise InputError(f"Give {found.__name__} another name: {found.name!r} is taken, or unfit for a folder.")
     return found
 
 
@@ -83,9 +81,7 @@ def _from_file(path: str, name: str) -> object:
         raise InputError(f"There is no file {path} to take the model {name} from.")
     defined = _run_file(Path(path).resolve(), Path(path).read_bytes())
     if name not in defined:
-        classes = (
-            key for key, value in defined.items() if isinstance(value, type) and issubclass(value, Model)
-        )
+        classes = (key for key, value in defined.items() if isinstance(value, type) and issubclass(value, Model))
         raise unknown_name(f"class in {path}", name, classes)
     return defined[name]
 

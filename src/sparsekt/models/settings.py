@@ -31,9 +31,7 @@ class Settings:
 
     @classmethod
     def search_space(cls) -> Space:
-        return {
-            name: values for base in cls.__mro__[::-1] for name, values in vars(base).get("space", {}).items()
-        }
+        return {name: values for base in cls.__mro__[::-1] for name, values in vars(base).get("space", {}).items()}
 
     @classmethod
     def parse(cls, given: Mapping[str, Any], model: str) -> Self:

@@ -81,24 +81,15 @@ def _extremes(tracer: Tracer, log: Log) -> dict[str, Any]:
     """The lowest and highest shares of right answers, among ids with enough answers to tell."""
 
     def ranked(names: Any, answers: np.ndarray, right: np.ndarray) -> dict[str, Any]:
-        frame = pd.DataFrame(
-            {"name": names, "answers": answers.astype(int), "share": right / np.maximum(answers, 1)}
-        )
-        frame = frame[frame.answers >= max(1, min(30, frame.answers.quantile(0.5)))].sort_values(
-            "share", kind="stable"
-        )
+        frame = pd.DataFrame({"name": names, "answers": answers.astype(int), "share": right / np.maximum(answers, 1)})
+        frame = frame[frame.answers >= max(1, min(30, frame.answers.quantile(0.5)))].sort_values("share", kind="stable")
         count = min(_EXTREMES, (len(frame) + 1) // 2)
-        return {
-            "Hardest": frame[:count].to_dict("records"),
-            "Easiest": frame[count:][::-1][:count].to_dict("records"),
-        }
+        return {"Hardest": frame[:count].to_dict("records"), "Easiest": frame[count:][::-1][:count].to_dict("records")}
 
     found, outcomes = {}, (log.correct >= 0, log.correct == 1)
     if len(log.concept_ids):
         sets, named = log.concept_sets, log.concept_sets != NONE
-        by_set = (
-            np.bincount(log.concept_set[rows], minlength=len(sets))[named.nonzero()[0]] for rows in outcomes
-        )
+        by_set = (np.bincount(log.concept_set[rows], minlength=len(sets))[named.nonzero()[0]] for rows in outcomes)
         counts = (np.bincount(sets[named], count, len(log.concept_ids)) for count in by_set)
         found["concepts"] = ranked(tracer.name_concepts(list(log.concept_ids), log), *counts)
     if len(log.question_ids):
@@ -129,9 +120,7 @@ def _student(tracer: Tracer, log: Log, answers: History, index: int, concepts: I
     practised = most_frequent(history)[:_CURVES]
     steps = np.unique(np.linspace(0, len(history), _CURVE_POINTS).round().astype(np.int64))
     position, concept = np.repeat(steps, len(practised)), np.tile(practised, len(steps))
-    curves = mastery.ask(
-        tracer.model, history, position * 0, position, concept, np.full(len(position), np.nan)
-    )
+    curves = mastery.ask(tracer.model, history, position * 0, position, concept, np.full(len(position), np.nan))
     labels = tracer.name_concepts([tracer.vocabulary.concept_labels[each - 1] for each in practised], log)
 
     *earlier, (last, right) = answers_of(log, log.student_ids[index])

@@ -37,9 +37,8 @@ def create_app(tracer: Tracer, token: str | None = None) -> FastAPI:
     app.add_middleware(Guard, token=token)
     app.add_exception_handler(RequestValidationError, _name_the_fields)
     app.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 422))
-    model = APIRouter(
-        dependencies=[Depends(HTTPBearer(auto_error=False))] if token else []
-    )  # for the docs' button
+    # `Guard` checks the token. This only gives the API's documentation its Authorize button.
+    model = APIRouter(dependencies=[Depends(HTTPBearer(auto_error=False))] if token else [])
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -51,9 +50,7 @@ def create_app(tracer: Tracer, token: str | None = None) -> FastAPI:
         """The chance of a right answer to each candidate, were it the next question."""
         student, items = _student(tracer, request)
         candidates = _read(tracer, "candidates", request.candidates, request.at)
-        return {"p_correct": student.predict_items(candidates).tolist()} | _unknown(
-            tracer, items + candidates
-        )
+        return {"p_correct": student.predict_items(candidates).tolist()} | _unknown(tracer, items + candidates)
 
     @model.post("/mastery", response_model=schema.Mastery)
     def mastery(request: schema.Request) -> dict[str, Any]:
@@ -96,10 +93,7 @@ def _read(tracer: Tracer, field: str, questions: Sequence[schema.Question], at: 
         for each in questions:
             items.append(
                 read_item(
-                    tracer.reading,
-                    each.question,
-                    each.concepts,
-                    at if each.timestamp is None else each.timestamp,
+                    tracer.reading, each.question, each.concepts, at if each.timestamp is None else each.timestamp
                 )
             )
     except InputError as error:
@@ -117,11 +111,7 @@ def _field(name: str) -> Iterator[None]:
 
 def _unknown(tracer: Tracer, items: list[Item]) -> dict[str, Any]:
     questions = (item.question for item in items if item.question is not None)
-    return {
-        "unknown": tracer.vocabulary.unknown(
-            questions, (concept for item in items for concept in item.concepts)
-        )
-    }
+    return {"unknown": tracer.vocabulary.unknown(questions, (concept for item in items for concept in item.concepts))}
 
 
 def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:

@@ -37,9 +37,7 @@ class Guard:
         if self.token and not (
             scheme.lower() == "bearer" and hmac.compare_digest(given.encode("latin-1"), self.token.encode())
         ):
-            return JSONResponse(
-                {"detail": "Authorization: give the bearer token"}, 401, {"WWW-Authenticate": "Bearer"}
-            )
+            return JSONResponse({"detail": "Authorization: give the bearer token"}, 401, {"WWW-Authenticate": "Bearer"})
         if int(headers.get("content-length", 0)) > MAX_BODY:
             return JSONResponse({"detail": _TOO_LARGE}, 413)
         return None

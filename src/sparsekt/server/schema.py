@@ -13,10 +13,7 @@ MAX_CANDIDATES = 10_000
 Id = Annotated[str, Field(min_length=1, max_length=10_000)]
 Concepts = Annotated[list[Id], Field(max_length=MAX_CONCEPTS_PER_ANSWER)]
 Timestamp = Annotated[
-    StrictInt
-    | Annotated[FiniteFloat, Field(strict=True)]
-    | Annotated[str, Field(strict=True, max_length=64)]
-    | None,
+    StrictInt | Annotated[FiniteFloat, Field(strict=True)] | Annotated[str, Field(strict=True, max_length=64)] | None,
     Field(description="ISO text, or a number in the training log's unit"),
 ]
 

@@ -21,9 +21,7 @@ class Averages:
     @classmethod
     def learn(cls, train: History, vocabulary: Vocabulary) -> Averages:
         def count(index: NDArray[np.int32], size: int) -> NDArray[np.int64]:
-            return np.stack(
-                [np.bincount(part, minlength=size) for part in (index, index[train.correct == 1])], 1
-            )
+            return np.stack([np.bincount(part, minlength=size) for part in (index, index[train.correct == 1])], 1)
 
         sets, by_set = train.concept_sets, count(train.concept_set, len(train.concept_sets))
         concepts = np.zeros((len(vocabulary.concept_labels) + 1, 2), np.int64)

@@ -30,9 +30,7 @@ class Evaluation(Metrics):
     baseline_auc: float | None  # of each question's average in training, on the same answers
     seen_in_training: int  # answers that served as history only
     unknown: dict[str, int]  # how many of the log's questions and concepts are new to the model
-    answers: pd.DataFrame = field(
-        repr=False, compare=False
-    )  # those scored: student, position, correct, p_correct
+    answers: pd.DataFrame = field(repr=False, compare=False)  # those scored, with their predictions
 
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "answers"}

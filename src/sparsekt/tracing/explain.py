@@ -18,9 +18,7 @@ def attention_and_flips(model: Model, history: History) -> tuple[float, NDArray[
     with their weights and the prediction had each gone the other way.
     """
     answers = len(history) - 1
-    ((batch, _),) = batches(
-        model, model.annotate(history), windows(history, ~history.answered, model.context)
-    )
+    ((batch, _),) = batches(model, model.annotate(history), windows(history, ~history.answered, model.context))
     by_head = model.attention_weights(batch)
     if by_head is None:
         weights = np.full(min(answers, CHUNK - 1), np.nan)
@@ -30,9 +28,7 @@ def attention_and_flips(model: Model, history: History) -> tuple[float, NDArray[
     kept = answers - 1 - latest_first
 
     # One copy of the student as they are, then one for each flip.
-    copies = history.take(
-        np.tile(np.arange(len(history)), len(kept) + 1), np.full(len(kept) + 1, len(history))
-    )
+    copies = history.take(np.tile(np.arange(len(history)), len(kept) + 1), np.full(len(kept) + 1, len(history)))
     copies.correct[copies.offsets[1:-1] + kept] ^= 1
     chances = predict(model, copies, ~copies.answered).astype(np.float64)
     return float(chances[0]), kept, weights[latest_first], chances[1:]

@@ -31,18 +31,13 @@ Answer = tuple[Item, bool]
 
 
 def read_item(
-    reading: Reading,
-    question: Any = None,
-    concepts: str | Iterable[Any] | None = None,
-    timestamp: Moment | None = None,
+    reading: Reading, question: Any = None, concepts: str | Iterable[Any] | None = None, timestamp: Moment | None = None
 ) -> Item:
     item = Item(read_id(question), read_concepts(concepts, reading), seconds(timestamp, reading))
     if item.question is None and not item.concepts:
         raise InputError("Give a question, its concepts, or both.")
     if len(item.concepts) > MAX_CONCEPTS_PER_ANSWER:
-        raise InputError(
-            f"A question has at most {MAX_CONCEPTS_PER_ANSWER} concepts, not {len(item.concepts)}."
-        )
+        raise InputError(f"A question has at most {MAX_CONCEPTS_PER_ANSWER} concepts, not {len(item.concepts)}.")
     return item
 
 
@@ -56,11 +51,7 @@ def read_candidate(reading: Reading, candidate: Candidate, at: Moment | None) ->
 
 
 def read_answer(
-    reading: Reading,
-    question: Any = None,
-    correct: Any = None,
-    concepts: Any = None,
-    timestamp: Moment | None = None,
+    reading: Reading, question: Any = None, correct: Any = None, concepts: Any = None, timestamp: Moment | None = None
 ) -> Answer:
     if correct is pd.NA or correct not in (0, 1):
         raise InputError(f"`correct` must be True or False, not {correct!r}.")
@@ -69,11 +60,7 @@ def read_answer(
 
 def answers_of(log: Log, student: Any) -> list[Answer]:
     """One student's. A log of just one need not name them."""
-    found = (
-        np.flatnonzero(log.student_ids == read_id(student))
-        if student is not None
-        else range(len(log.student_ids))
-    )
+    found = np.flatnonzero(log.student_ids == read_id(student)) if student is not None else range(len(log.student_ids))
     if len(found) != 1:
         raise InputError(
             f"{log.source.name} has several students. Name one."
@@ -96,9 +83,7 @@ def in_order(answers: Sequence[Answer]) -> list[Answer]:
     """By time, as a log is read: a tie, or an answer without a time, stays after the one listed before it."""
     times = list(
         accumulate(
-            (item.time for item, _ in answers),
-            lambda last, time: last if math.isnan(time) else time,
-            initial=-math.inf,
+            (item.time for item, _ in answers), lambda last, time: last if math.isnan(time) else time, initial=-math.inf
         )
     )
     return [answers[index] for index in np.argsort(times[1:], kind="stable")]
@@ -123,9 +108,7 @@ def read_id(value: Any) -> str | None:
     if not isinstance(value, str):
         if pd.isna(value):
             return None
-        value = str(
-            int(value) if isinstance(value, float) and value.is_integer() else value
-        )  # 17.0 from a frame
+        value = str(int(value) if isinstance(value, float) and value.is_integer() else value)  # 17.0 from a frame
     return tidy(value) or None
 
 

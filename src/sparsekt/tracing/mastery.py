@@ -44,9 +44,7 @@ def ask(
 def current(model: Model, history: History, concepts: Indices, at: float) -> Iterator[Columns]:
     """Each student's mastery of each of the concepts, after all their answers."""
     if (rows := (len(history.offsets) - 1) * len(concepts)) > MAX_ROWS:
-        raise InputError(
-            f"Students × concepts is {rows:,}, and the limit is {MAX_ROWS:,}. Name some with --concepts."
-        )
+        raise InputError(f"Students × concepts is {rows:,}, and the limit is {MAX_ROWS:,}. Name some with --concepts.")
     for first, part in _parts(history, len(concepts)):
         lengths = np.diff(part.offsets)
         student, concept = np.repeat(np.arange(len(lengths)), len(concepts)), np.tile(concepts, len(lengths))

@@ -35,9 +35,7 @@ def sum_attention(model: Model, history: History, concepts: NDArray[np.int64]) -
     place = torch.full((model.sizes.concepts + 1,), len(concepts))  # other concepts, and padding, go last
     place[concepts] = torch.arange(len(concepts))
     sums = torch.zeros(2, len(concepts) + 1, len(concepts) + 1, dtype=torch.float64)
-    for batch, _ in batches(
-        model, model.annotate(history), windows(history, history.answered, model.context)
-    ):
+    for batch, _ in batches(model, model.annotate(history), windows(history, history.answered, model.context)):
         by_head = model.attention_weights(batch)
         if by_head is None:
             raise NoAttention(f"{model.name} has no attention over earlier answers, so it has no relations.")

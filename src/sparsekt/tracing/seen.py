@@ -36,9 +36,7 @@ class SeenAnswers:
         openings = np.zeros((len(students), _OPENING), np.uint8)
         openings[student[first], seen.position[first]] = _opening(students[student[first]], seen, first)
         closings, order = _closing(students, seen, last), np.argsort(students)
-        return cls(
-            np.frombuffer(salt, np.uint8), students[order], counts[order], openings[order], closings[order]
-        )
+        return cls(np.frombuffer(salt, np.uint8), students[order], counts[order], openings[order], closings[order])
 
     def find(self, ids: NDArray[np.object_], history: History) -> Rows:
         students = _digest_ids(ids, self.salt.tobytes())

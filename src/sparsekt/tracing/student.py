@@ -82,15 +82,11 @@ class Student:
             self._rows.append(self._encode(item, int(correct)))
             self._practice.update(self._rows[-1].concepts)
 
-    def predict(
-        self, candidates: Candidate | Iterable[Candidate], at: Moment | None = None
-    ) -> NDArray[np.float64]:
+    def predict(self, candidates: Candidate | Iterable[Candidate], at: Moment | None = None) -> NDArray[np.float64]:
         """The chance of a right answer to each candidate, were it the next question."""
         several = isinstance(candidates, Iterable) and not isinstance(candidates, str | dict)
         listed: Any = candidates if several else [candidates]
-        return self.predict_items(
-            [read_candidate(self._tracer.reading, candidate, at) for candidate in listed]
-        )
+        return self.predict_items([read_candidate(self._tracer.reading, candidate, at) for candidate in listed])
 
     @torch.inference_mode()
     def predict_items(self, items: list[Item]) -> NDArray[np.float64]:
@@ -120,14 +116,10 @@ class Student:
     ) -> pd.DataFrame:
         """The questions whose chance of success is nearest the target. A model without questions gives concepts."""
         if not 0 <= target <= 1 or count < 1:
-            raise InputError(
-                f"The target must be from 0 to 1 and the count at least 1, not {target} and {count}."
-            )
+            raise InputError(f"The target must be from 0 to 1 and the count at least 1, not {target} and {count}.")
         vocabulary, time = self._tracer.vocabulary, seconds(at, self._tracer.reading)
         ids = vocabulary.questions or vocabulary.concepts
-        sets = (
-            vocabulary.question_concepts[1:] if vocabulary.questions else np.arange(1, len(ids) + 1)[:, None]
-        )
+        sets = vocabulary.question_concepts[1:] if vocabulary.questions else np.arange(1, len(ids) + 1)[:, None]
         allowed = np.ones(len(ids), bool)
         if concepts:
             allowed &= np.isin(sets, known_concepts(vocabulary, self._tracer.reading, concepts)).any(1)
@@ -179,9 +171,7 @@ class Student:
         return frame
 
     def _label(self, concepts: Iterable[int]) -> str:
-        return join_items(
-            self._tracer.vocabulary.concept_labels[index - 1] for index in concepts if index > 0
-        )
+        return join_items(self._tracer.vocabulary.concept_labels[index - 1] for index in concepts if index > 0)
 
     def _encode(self, item: Item, correct: int) -> _Row:
         question, concepts = self._tracer.vocabulary.encode_one(item.question, item.concepts)

@@ -119,11 +119,7 @@ class Tracer:
         """
         log, history = self.encode(log)
         moment, labels = seconds(at, self.reading), self.vocabulary.concept_labels
-        rows = (
-            history.answered
-            if at is None
-            else history.answered & ~from_moment(log, np.nextafter(moment, np.inf))
-        )
+        rows = history.answered if at is None else history.answered & ~from_moment(log, np.nextafter(moment, np.inf))
         history = history.take(rows, count_by_student(history.offsets, rows))
         wanted = np.array(known_concepts(self.vocabulary, self.reading, concepts))
         parts = (
@@ -138,9 +134,7 @@ class Tracer:
             frame["timestamp"] = as_dates(frame.timestamp.to_numpy())
         return frame
 
-    def relations(
-        self, log: Any, out: PathLike | None = None, *, lift: bool = False, show: int = 6
-    ) -> pd.DataFrame:
+    def relations(self, log: Any, out: PathLike | None = None, *, lift: bool = False, show: int = 6) -> pd.DataFrame:
         """Attention from each later concept (columns) to each earlier one (rows), most frequent first.
 
         As in the paper it is summed, then scaled to run from 0 to 1. With `lift` it is instead divided by what
@@ -175,10 +169,7 @@ class Tracer:
         known = self.concept_names | log.concept_names
         names = [known.get(concept, concept) for concept in ids]
         uses = Counter(names)
-        return [
-            name if uses[name] == 1 else f"{name} ({concept})"
-            for name, concept in zip(names, ids, strict=True)
-        ]
+        return [name if uses[name] == 1 else f"{name} ({concept})" for name, concept in zip(names, ids, strict=True)]
 
     def save(self, path: PathLike) -> None:
         description = {

@@ -70,9 +70,7 @@ def train(
     history = vocabulary.encode(log)
     training, validation = history.subset(split.train), history.subset(split.valid)
     _check_both_outcomes(log, training, validation)
-    members = [
-        build(kind, vocabulary, training, settings, seed + member).to(place) for member in range(ensemble)
-    ]
+    members = [build(kind, vocabulary, training, settings, seed + member).to(place) for member in range(ensemble)]
 
     def say(line: str) -> None:
         if progress:
@@ -82,9 +80,7 @@ def train(
         f"Training {kind.name} on {place}: {len(training):,} answers by {len(training.offsets) - 1:,} students, "
         f"validating on {len(validation.offsets) - 1:,} others"
     )
-    run = fingerprint(
-        kind.name, source_of(kind), members[0].settings, seed, *_content(training), *_content(validation)
-    )
+    run = fingerprint(kind.name, source_of(kind), members[0].settings, seed, *_content(training), *_content(validation))
     paths = [Path(f"{out}{f'.{member}' if member else ''}.checkpoint") for member in range(ensemble)]
     epochs = []
     for member, (network, path) in enumerate(zip(members, paths, strict=True)):
@@ -95,12 +91,8 @@ def train(
 
     network = join(members)
     seen = SeenAnswers.record(log.student_ids, history, split.train | split.valid, salt=_salt(network))
-    names = {
-        concept: log.concept_names[concept] for concept in vocabulary.concepts if concept in log.concept_names
-    }
-    tracer = Tracer(
-        network, vocabulary, Averages.learn(training, vocabulary), seen, log.source.reading, names
-    )
+    names = {concept: log.concept_names[concept] for concept in vocabulary.concepts if concept in log.concept_names}
+    tracer = Tracer(network, vocabulary, Averages.learn(training, vocabulary), seen, log.source.reading, names)
     if out is not None:
         tracer.save(out)
     evaluation, best = None, best_epoch(epochs[0])
@@ -116,9 +108,7 @@ def train(
     return tracer
 
 
-def build(
-    kind: type[Model], vocabulary: Vocabulary, train: History, settings: dict[str, Any], seed: int
-) -> Model:
+def build(kind: type[Model], vocabulary: Vocabulary, train: History, settings: dict[str, Any], seed: int) -> Model:
     """An untrained network that fits the log."""
     both = bool(vocabulary.questions and vocabulary.concepts)
     sizes = Sizes(len(vocabulary.concept_labels) + 1, len(vocabulary.questions) + 1 if both else 0)
@@ -144,10 +134,7 @@ def _split(log: Log, fold: int, all_students: bool, test_after: Moment | None) -
 
 
 def _check_both_outcomes(log: Log, training: History, validation: History) -> None:
-    for role, correct in (
-        ("training", training.correct),
-        ("validation", validation.correct[validation.position > 0]),
-    ):
+    for role, correct in (("training", training.correct), ("validation", validation.correct[validation.position > 0])):
         if correct.min() == correct.max():
             raise InputError(
                 f"Every {role} answer in {log.source.name} is {'right' if correct[0] else 'wrong'}, "
@@ -156,14 +143,7 @@ def _check_both_outcomes(log: Log, training: History, validation: History) -> No
 
 
 def _content(history: History) -> tuple:
-    return (
-        history.offsets,
-        history.question,
-        history.concept_set,
-        history.concept_sets,
-        history.correct,
-        history.time,
-    )
+    return (history.offsets, history.question, history.concept_set, history.concept_sets, history.correct, history.time)
 
 
 def _salt(network: Model) -> bytes:

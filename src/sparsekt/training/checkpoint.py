@@ -18,9 +18,7 @@ def fingerprint(*parts: Any) -> str:
     """A digest of arrays and plain values."""
     digest = hashlib.sha256()
     for part in parts:
-        digest.update(
-            np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode()
-        )
+        digest.update(np.ascontiguousarray(part).data if isinstance(part, np.ndarray) else repr(part).encode())
     return digest.hexdigest()
 
 

@@ -12,6 +12,4 @@ def pick_device(name: str | None = None) -> torch.device:
     try:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:  # by how PyTorch was built
-        raise InputError(
-            f"The device {name!r} is not available here. Use cpu, or cuda with a GPU."
-        ) from error
+        raise InputError(f"The device {name!r} is not available here. Use cpu, or cuda with a GPU.") from error

@@ -118,6 +118,4 @@ def _epochs_without_progress(epochs: list[Epoch]) -> int:
 
 
 def _diverged(model: Model, sign: str) -> InputError:
-    return InputError(
-        f"Training diverged: {sign}. Lower learning_rate, now {model.settings.learning_rate:g}."
-    )
+    return InputError(f"Training diverged: {sign}. Lower learning_rate, now {model.settings.learning_rate:g}.")

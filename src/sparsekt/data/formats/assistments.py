@@ -9,12 +9,7 @@ from sparsekt.data.reading import Reading
 from sparsekt.data.tables.table import Table
 
 _ABSENT = ("NA", "NULL")
-_SHARED = {
-    "student": "user_id",
-    "question": "problem_id",
-    "concepts": "skill_id",
-    "correct": "correct",
-}
+_SHARED = {"student": "user_id", "question": "problem_id", "concepts": "skill_id", "correct": "correct"}
 
 
 def _choose_layout(table: Table, format: Format, _: Reading) -> tuple[Table, Format]:
@@ -31,9 +26,7 @@ ASSIST2009 = Format(
     "ASSISTments 2009, a row per skill",
     Reading(_SHARED | {"order": "order_id", "answer_id": "order_id", "concept_name": "skill_name"}),
     headers=("order_id", "user_id", "problem_id", "skill_id", "correct"),
-    is_meant=lambda table: any(
-        has_headers(table, name) for name in ("assistment_id", "original", "template_id")
-    ),
+    is_meant=lambda table: any(has_headers(table, name) for name in ("assistment_id", "original", "template_id")),
     prepare=_choose_layout,
     missing=_ABSENT,
 )

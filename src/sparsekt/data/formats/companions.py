@@ -35,8 +35,7 @@ class Companion:
         if not (found := self.places()):
             other_way = f", or go without by adding {self.without}" if self.without else "."
             raise InputError(
-                f"{self.log.name} needs {self.name}, which gives {self.gives}. "
-                f"Put it in the same folder{other_way}"
+                f"{self.log.name} needs {self.name}, which gives {self.gives}. Put it in the same folder{other_way}"
             )
         table = open_table(found[0], header_keys(headers), Reading(), Reading())
         return [column.text() for column in table.columns(*headers)]

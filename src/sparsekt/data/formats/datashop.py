@@ -24,25 +24,19 @@ def _choose_model(table: Table, format: Format, given: Reading) -> tuple[Table, 
     models = {found[1]: header for header in table.headers if (found := re.fullmatch(_MODEL, header))}
     if given.concept_model and given.concept_model not in models:
         raise unknown_name("concept model", given.concept_model, models)
-    designed = sorted(
-        (name for name in models if name not in _GENERATED_MODELS), key=lambda name: name != "Default"
-    )
+    designed = sorted((name for name in models if name not in _GENERATED_MODELS), key=lambda name: name != "Default")
     model = given.concept_model or next(iter(designed), None)
     if model is None:
         return table, format
     reading = replace(format.reading, columns=format.reading.columns | {"concepts": models[model]})
-    return table, replace(
-        format, title=f"{format.title} (concept models: {', '.join(models)})", reading=reading
-    )
+    return table, replace(format, title=f"{format.title} (concept models: {', '.join(models)})", reading=reading)
 
 
 DATASHOP = Format(
     "datashop",
     "a DataShop student-step export",
     Reading(
-        _COLUMNS | {"correct": "First Attempt"},
-        concept_separator="~~",
-        outcomes={"hint": "drop", "unknown": "drop"},
+        _COLUMNS | {"correct": "First Attempt"}, concept_separator="~~", outcomes={"hint": "drop", "unknown": "drop"}
     ),
     headers=(*_STEP, "First Attempt"),
     prepare=_choose_model,

@@ -38,9 +38,7 @@ def open_students(name: str, files: list[Place], open_file: Callable[[Place], Ta
         parts = []
         for file in files:
             cells = [column.cells for column in open_file(file).columns(*first.headers)]
-            parts.append(
-                pa.table([pa.repeat(_student(file), len(cells[0])), *cells], ["student", *first.headers])
-            )
+            parts.append(pa.table([pa.repeat(_student(file), len(cells[0])), *cells], ["student", *first.headers]))
         return pa.concat_tables(parts).combine_chunks()
 
     def read(headers: Sequence[str]) -> Cells:
@@ -86,8 +84,7 @@ EDNET = Format(
     "ednet",
     "EdNet KT1",
     Reading(
-        {"question": "question_id", "concepts": "tags", "correct": "correct", "timestamp": "timestamp"},
-        untagged="drop",
+        {"question": "question_id", "concepts": "tags", "correct": "correct", "timestamp": "timestamp"}, untagged="drop"
     ),
     headers=("timestamp", "solving_id", "question_id", "user_answer", "elapsed_time"),
     prepare=_mark_answers,

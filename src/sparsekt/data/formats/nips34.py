@@ -17,9 +17,7 @@ def _companions(table: Table) -> tuple[Companion, Companion, Companion]:
     tasks = "1_2" if re.search(r"task_[12]", table.name) else "3_4"  # ids differ between the two releases
     return (
         Companion(table, f"answer_metadata_task_{tasks}.csv", "each answer's date", "--column timestamp="),
-        Companion(
-            table, f"question_metadata_task_{tasks}.csv", "each question's subjects", "--column concepts="
-        ),
+        Companion(table, f"question_metadata_task_{tasks}.csv", "each question's subjects", "--column concepts="),
         Companion(table, "subject_metadata.csv", "each subject's level", "--column concepts="),
     )
 
@@ -28,9 +26,7 @@ def _add_metadata(table: Table, format: Format, _: Reading) -> tuple[Table, Form
     answers, questions, subjects = _companions(table)
 
     def leaves_of_question(shown_as: str) -> pa.ChunkedArray:
-        tree = zip(
-            *(cells.to_pylist() for cells in subjects.columns("SubjectId", "Level", shown_as)), strict=True
-        )
+        tree = zip(*(cells.to_pylist() for cells in subjects.columns("SubjectId", "Level", shown_as)), strict=True)
         leaves = {subject: shown or subject for subject, level, shown in tree if level == _CONCEPT_LEVEL}
         keys, lists = questions.columns("QuestionId", "SubjectId")
         cells = [
@@ -64,8 +60,7 @@ NIPS34 = Format(
     ),
     headers=("QuestionId", "UserId", "AnswerId", "IsCorrect"),
     is_meant=lambda table: (
-        has_headers(table, "CorrectAnswer", "AnswerValue")
-        or any(file.places() for file in _companions(table))
+        has_headers(table, "CorrectAnswer", "AnswerValue") or any(file.places() for file in _companions(table))
     ),
     prepare=_add_metadata,
     required=("correct", "timestamp"),

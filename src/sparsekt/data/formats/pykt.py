@@ -37,8 +37,7 @@ def stack(name: str, tables: list[Table]) -> Table:
     def read(wanted: Sequence[str]) -> Cells:
         first, second = train.read(wanted), test.read(wanted)
         return {
-            header: pa.chunked_array(first[header].chunks + second[header].chunks, pa.string())
-            for header in wanted
+            header: pa.chunked_array(first[header].chunks + second[header].chunks, pa.string()) for header in wanted
         }
 
     def locate(index: int) -> str:
@@ -75,9 +74,7 @@ def _real_steps(items: Cells, locate: Callable[[int], str]) -> tuple[np.ndarray,
     real = flags(pc.not_equal(items["responses"], "-1"))
     if "qidxs" in items and "concepts" in items:
         kept = np.flatnonzero(real)
-        answer, concept = (
-            Column(name, items[name].take(kept), locate).distinct()[0] for name in ("qidxs", "concepts")
-        )
+        answer, concept = (Column(name, items[name].take(kept), locate).distinct()[0] for name in ("qidxs", "concepts"))
         is_new = first_alike(answer, concept) == np.arange(len(kept))
         return kept[is_new], answer[is_new]
     if "selectmasks" in items:

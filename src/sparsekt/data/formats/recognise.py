@@ -115,9 +115,7 @@ class _Opener:
     def _logs(self, files: list[Place], name: str) -> list[tuple[Table, Format]]:
         tables = [file for file in files if not file.name.lower().endswith(_NOT_TABLES)]
         if len(tables) > MAX_FILES_SEARCHED:
-            raise InputError(
-                f"{name} holds over {MAX_FILES_SEARCHED} files. Give the path of the log itself."
-            )
+            raise InputError(f"{name} holds over {MAX_FILES_SEARCHED} files. Give the path of the log itself.")
         logs = []
         for file in tables:
             with suppress(InputError):

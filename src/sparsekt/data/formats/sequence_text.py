@@ -36,9 +36,7 @@ def open_sequence_text(place: Place, encoding: str) -> tuple[Table, Format] | No
     if not _lines_that_fit(start, size):
         return None
     roles = [
-        role
-        for role, line in zip(_LINES[size], start[1:], strict=False)
-        if line != _ABSENT and role != "duration"
+        role for role, line in zip(_LINES[size], start[1:], strict=False) if line != _ABSENT and role != "duration"
     ]
 
     def unroll() -> Steps:
@@ -48,9 +46,7 @@ def open_sequence_text(place: Place, encoding: str) -> tuple[Table, Format] | No
             return f"{place.name}, the student on line {numbers[history * size]}"
 
         if len(lines) % size:
-            raise InputError(
-                f"{locate(len(lines) // size)}: the file ends before all {size} lines are given."
-            )
+            raise InputError(f"{locate(len(lines) // size)}: the file ends before all {size} lines are given.")
         lists = {
             role: Column(role, pa.chunked_array([lines[_LINES[size].index(role) + 1 :: size]]), locate)
             for role in sorted(roles, key=lambda role: role != "correct")
@@ -58,17 +54,13 @@ def open_sequence_text(place: Place, encoding: str) -> tuple[Table, Format] | No
         cells, history = unroll_lists(lists)
         cells["student"] = pa.chunked_array([_students(lines[::size], size)], pa.string()).take(history)
         if size == 6:
-            cells["concepts"] = rewrite(
-                cells["concepts"], lambda cell: join_items(map(unescape, cell.split("_")))
-            )
+            cells["concepts"] = rewrite(cells["concepts"], lambda cell: join_items(map(unescape, cell.split("_"))))
             cells["answer_id"] = pa.chunked_array([np.arange(len(history))])  # pyKT keeps every step
             if "question" in cells:
                 cells["question"] = rewrite(cells["question"], unescape)
         return Steps(cells, history, locate)
 
-    table = steps_table(
-        place.name, ["student", *roles, *(["answer_id"] if size == 6 else [])], unroll, [place]
-    )
+    table = steps_table(place.name, ["student", *roles, *(["answer_id"] if size == 6 else [])], unroll, [place])
     return replace(table, encoding=encoding), _FORMATS[size]
 
 
@@ -87,11 +79,7 @@ def _lines_that_fit(lines: list[str], size: int) -> int:
 def _is_student(lines: list[str]) -> bool:
     first, *rest = lines
     given = {role: line for role, line in zip(_LINES[len(lines)], rest, strict=True) if line != _ABSENT}
-    if (
-        first.count(",") > 2
-        or "concepts" not in given
-        or not re.fullmatch(r"[01. ,]+", given.get("correct", ""))
-    ):
+    if first.count(",") > 2 or "concepts" not in given or not re.fullmatch(r"[01. ,]+", given.get("correct", "")):
         return False
     lengths = {str(line.count(",") + 1) for line in given.values()}
     return len(lengths | {first.rpartition(",")[2].strip()} if len(lines) == 6 else lengths) == 1

@@ -22,9 +22,7 @@ class Steps:
     locate: Callable[[int], str]  # of a history
 
 
-def steps_table(
-    name: str, headers: Sequence[str], unroll: Callable[[], Steps], places: Sequence[Place]
-) -> Table:
+def steps_table(name: str, headers: Sequence[str], unroll: Callable[[], Steps], places: Sequence[Place]) -> Table:
     """A table that unrolls its files again when it is read, and so holds none of their text."""
 
     def locate(index: int) -> str:
@@ -45,9 +43,7 @@ def unroll_lists(lists: Mapping[str, Column]) -> tuple[Cells, NDArray[np.int64]]
         lengths = own_lengths if lengths is None else lengths
         if (uneven := own_lengths != lengths).any():
             row = np.argmax(uneven)
-            raise column.refuse(
-                uneven, f"has {own_lengths[row]} items, but there are {lengths[row]} answers."
-            )
+            raise column.refuse(uneven, f"has {own_lengths[row]} items, but there are {lengths[row]} answers.")
         cells[name] = pc.utf8_trim_whitespace(pc.list_flatten(split))
     assert lengths is not None
     return cells, np.repeat(np.arange(len(lengths)), lengths)

@@ -56,10 +56,7 @@ class Column:
                 raise self.refuse(too_long, f"is longer than the limit of {MAX_CELL_LENGTH:,} characters.")
         text = pc.utf8_trim(text, _PADDING)
         # pandas saves every whole number of a column as 12.0 once the column has a gap.
-        if (
-            pc.all(pc.ends_with(text, ".0")).as_py()
-            and pc.all(pc.match_substring_regex(text, _FLOATED)).as_py()
-        ):
+        if pc.all(pc.ends_with(text, ".0")).as_py() and pc.all(pc.match_substring_regex(text, _FLOATED)).as_py():
             return pc.utf8_slice_codeunits(text, 0, -2)
         return text
 

@@ -82,10 +82,7 @@ class _Text:
         signs = (b"\n", b"\r", b' "') if self.padded else (b"\n", b"\r")
         chunks: dict[str, list[pa.Array]] = {header: [] for header in headers}
         try:
-            with (
-                open_bytes(self.place) as stream,
-                pyarrow.csv.open_csv(stream, layout, parsing, as_text) as batches,
-            ):
+            with open_bytes(self.place) as stream, pyarrow.csv.open_csv(stream, layout, parsing, as_text) as batches:
                 for batch in batches:
                     # A line end inside a cell may be a stray quote that has swallowed rows.
                     content = (column.buffers()[2].to_pybytes() for column in batch.columns)

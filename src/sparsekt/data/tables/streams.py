@@ -27,14 +27,10 @@ def open_bytes(place: Place) -> Iterator[IO[bytes]]:
         with place.open("rb") as raw:
             start = raw.read(6)
             raw.seek(0)
-            decompress = next(
-                (opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None
-            )
+            decompress = next((opener for magic, opener in _DECOMPRESSORS.items() if start.startswith(magic)), None)
             yield decompress(raw) if decompress else raw
     except (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{place.name} cannot be read: {getattr(error, 'strerror', None) or error}."
-        ) from error
+        raise InputError(f"{place.name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
 
 @contextmanager
@@ -44,9 +40,7 @@ def open_text(place: Place, encoding: str) -> Iterator[IO[str]]:
         with open_bytes(place) as stream:
             yield io.TextIOWrapper(stream, "utf-8-sig" if is_utf8(encoding) else encoding, newline="")
     except UnicodeError as error:
-        raise InputError(
-            f"{place.name} is not all {encoding} text. Name its encoding with --encoding."
-        ) from error
+        raise InputError(f"{place.name} is not all {encoding} text. Name its encoding with --encoding.") from error
 
 
 def find_encoding(place: Place, usual: str | None = None) -> str:
@@ -60,9 +54,7 @@ def find_encoding(place: Place, usual: str | None = None) -> str:
     # Ids are not prose, so no text is too odd to accept.
     best = from_bytes(block, cp_isolation=["utf_8", "utf_16", legacy], threshold=float("inf")).best()
     if best is None:
-        raise InputError(
-            f"{place.name} is not UTF-8, UTF-16 or {legacy} text. Name its encoding with --encoding."
-        )
+        raise InputError(f"{place.name} is not UTF-8, UTF-16 or {legacy} text. Name its encoding with --encoding.")
     return best.encoding.replace("_", "-")
 
 

@@ -103,9 +103,7 @@ def gather(rows: Iterable[Sequence[str | None]], headers: Sequence[str]) -> Cell
     while batch := list(islice(remaining, 50_000)):
         for chunk, cells in zip(chunks, zip(*batch, strict=True), strict=True):
             chunk.append(pa.array(cells, pa.string()))
-    return {
-        header: pa.chunked_array(chunk, pa.string()) for header, chunk in zip(headers, chunks, strict=True)
-    }
+    return {header: pa.chunked_array(chunk, pa.string()) for header, chunk in zip(headers, chunks, strict=True)}
 
 
 def _nullable(kind: pa.DataType) -> pd.ArrowDtype | None:

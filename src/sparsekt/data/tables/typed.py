@@ -39,14 +39,11 @@ def open_frame(source: Any) -> Table:
 
         return Table(FRAME_NAME, headers, read, lambda index: f"{FRAME_NAME}, position {index}", frame=frame)
     if not hasattr(source, "__arrow_c_stream__"):
-        raise InputError(
-            f"A log is a path or a pandas, Polars or Arrow table, not a {type(source).__name__}."
-        )
+        raise InputError(f"A log is a path or a pandas, Polars or Arrow table, not a {type(source).__name__}.")
     table = pa.table(source)
     headers = unique_headers(FRAME_NAME, table.column_names)
     cells = {
-        header: column.cast(_without_views(column.type))
-        for header, column in zip(headers, table.columns, strict=True)
+        header: column.cast(_without_views(column.type)) for header, column in zip(headers, table.columns, strict=True)
     }
     return Table(FRAME_NAME, headers, lambda _: cells, lambda index: f"{FRAME_NAME}, position {index}")
 
@@ -55,9 +52,7 @@ def to_arrow(column: pd.Series) -> pa.ChunkedArray:
     try:
         cells = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # values of several types
-        cells = pa.array(
-            [_cell_text(cell) for cell in column.astype(object).where(column.notna(), None)], pa.string()
-        )
+        cells = pa.array([_cell_text(cell) for cell in column.astype(object).where(column.notna(), None)], pa.string())
     return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
 
 
@@ -94,9 +89,7 @@ def open_json(place: Place, encoding: str, is_array: bool) -> Table:
                     items = enumerate((decode(line) if line.strip() else {} for line in stream), 1)
                 for count, item in items:
                     if not isinstance(item, dict):
-                        raise InputError(
-                            f"{place.name}, row {count}: {str(item)[:60]!r} is not a JSON object."
-                        )
+                        raise InputError(f"{place.name}, row {count}: {str(item)[:60]!r} is not a JSON object.")
                     if item:
                         yield count, item
                     number = count + 1
@@ -111,9 +104,7 @@ def open_json(place: Place, encoding: str, is_array: bool) -> Table:
     def read(headers: Sequence[str]) -> Cells:
         wanted = [key_of[header] for header in headers]
         try:
-            return gather(
-                ([_cell_text(record.get(key)) for key in wanted] for _, record in records()), headers
-            )
+            return gather(([_cell_text(record.get(key)) for key in wanted] for _, record in records()), headers)
         except UnicodeEncodeError as error:
             raise InputError(f"{place.name}: {error.object[:60]!r} has half of a character.") from error
 
@@ -129,11 +120,7 @@ def open_workbook(place: Place, known: Collection[str], sheet: str | None, usual
     def load(name: str | None, limit: int | None = None) -> dict[str, list[list[str]]]:
         try:
             with open_bytes(place) as stream, python_calamine.CalamineWorkbook.from_filelike(stream) as book:
-                return {
-                    title: _sheet_rows(book, title, limit)
-                    for title in book.sheet_names
-                    if name in (None, title)
-                }
+                return {title: _sheet_rows(book, title, limit) for title in book.sheet_names if name in (None, title)}
         except python_calamine.CalamineError as error:
             raise InputError(f"{place.name} cannot be read as a workbook: {error}.") from error
 

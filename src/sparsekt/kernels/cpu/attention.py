@@ -77,9 +77,7 @@ def _weigh_tile(work: Array, inputs: tuple, tile: Array, head: int, cut: Pointer
 
 
 @kernel
-def _forward(
-    part: int, parts: int, inputs: tuple, plan: tuple, values: Array, out: Array, kept: Array
-) -> None:
+def _forward(part: int, parts: int, inputs: tuple, plan: tuple, values: Array, out: Array, kept: Array) -> None:
     ranges, tiles, cuts, dropout, seed = plan
     heads = cuts.shape[1]
     depth = inputs[0].shape[1] // heads
@@ -97,10 +95,7 @@ def _forward(
                 counter = (tile[WORK_BEFORE] * heads + head * count) * LANES
                 for at in range(0, count * LANES, LANES):
                     store(weight, at, dropped(load(weight, at), dropout, seed, counter + at))
-            target, source = (
-                rows_from(out, first_query, head * depth),
-                rows_from(values, first_key, head * depth),
-            )
+            target, source = (rows_from(out, first_query, head * depth), rows_from(values, first_key, head * depth))
             product_transposed(target, (weight, LANES), source, (rows, count, depth), False)
             if len(kept):
                 for at in range(count * LANES):
@@ -129,10 +124,7 @@ def _backward(part: int, parts: int, inputs: tuple, plan: tuple, values: Array, 
             column, cut = head * depth, address(cuts[index, head])
             _weigh_tile(work, inputs, tile, head, cut, False)
 
-            incoming, tile_values = (
-                rows_from(d_out, first_query, column),
-                rows_from(values, first_key, column),
-            )
+            incoming, tile_values = (rows_from(d_out, first_query, column), rows_from(values, first_key, column))
             into_lanes(transposed, incoming, rows, depth)
             product((gradient, LANES), tile_values, (transposed, LANES), (count, depth, LANES), False)
             applied, counter = score, (tile[WORK_BEFORE] * heads + head * count) * LANES
@@ -151,10 +143,7 @@ def _backward(part: int, parts: int, inputs: tuple, plan: tuple, values: Array, 
             if len(slope) or len(decay):
                 d_rate[part, head] += total(by_rate)
 
-            tile_queries, tile_keys = (
-                rows_from(queries, first_query, column),
-                rows_from(keys, first_key, column),
-            )
+            tile_queries, tile_keys = (rows_from(queries, first_query, column), rows_from(keys, first_key, column))
             product(rows_from(d_keys, first_key, column), (gradient, LANES), tile_queries, per_key, True)
             target = rows_from(d_queries, first_query, column)
             product_transposed(target, (gradient, LANES), tile_keys, (rows, count, depth), False)
@@ -175,6 +164,7 @@ class Attention(torch.autograd.Function):
         dropout: float,
         kept: Tensor | None,
     ) -> Tensor:
+        ranges.check(queries, keys, values)
         tiles = ranges.tiles
         cuts = torch.empty(len(tiles), heads, LANES)
         rates = [ABSENT[1] if rate is None else rate for rate in (slope, decay)]
@@ -190,11 +180,7 @@ class Attention(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple:
         queries, keys, values, slope, decay = ctx.saved_tensors
-        gradients = (
-            queries.new_empty(queries.shape),
-            keys.new_zeros(keys.shape),
-            values.new_zeros(values.shape),
-        )
+        gradients = (queries.new_empty(queries.shape), keys.new_zeros(keys.shape), values.new_zeros(values.shape))
         d_rate = torch.zeros(ctx.parts, ctx.options[0])
         inputs = (queries, keys, slope, decay, *ctx.options)
         _backward(ctx.parts, inputs, ctx.plan, values, (d_out, *gradients, d_rate))

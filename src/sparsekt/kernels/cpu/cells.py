@@ -8,17 +8,7 @@ from torch import Tensor
 
 from sparsekt.kernels.cpu.launch import Array
 from sparsekt.kernels.cpu.product import Matrix, product, product_transposed, rows_from
-from sparsekt.kernels.cpu.simd import (
-    LANES,
-    Pointer,
-    Vector,
-    address,
-    advance,
-    compiled,
-    exp,
-    load_first,
-    store_first,
-)
+from sparsekt.kernels.cpu.simd import LANES, Pointer, Vector, address, advance, compiled, exp, load_first, store_first
 
 SAVED = 5  # widths that a cell keeps for its backward pass
 
@@ -147,11 +137,7 @@ def gru_cell_backward(d_state: Pointer, d_x: Pointer, d_hidden: Pointer, saved: 
         recalled, before = _get(saved, 3, width, at), _get(saved, 4, width, at)
         d_h = _get(d_state, 0, width, at)
         d_new = d_h * (1.0 - stay) * (1.0 - new * new)
-        gradients = (
-            d_new * recalled * reset * (1.0 - reset),
-            d_h * (before - new) * stay * (1.0 - stay),
-            d_new,
-        )
+        gradients = (d_new * recalled * reset * (1.0 - reset), d_h * (before - new) * stay * (1.0 - stay), d_new)
         _put(d_state, 0, width, at, d_h * stay)
         for block in range(3):
             _put(d_x, block, width, at, gradients[block])

@@ -27,9 +27,7 @@ def _run_parts(parts: int, arguments: tuple) -> None:
     if parts == 1:
         _body(0, 1, *arguments)
     else:
-        held = stack_address(
-            arguments
-        )  # a parallel loop cannot take nested tuples, but it can take a pointer
+        held = stack_address(arguments)  # a parallel loop cannot take nested tuples, but it can take a pointer
         for part in prange(parts):
             _body(np.int64(part), parts, *held[0])
 

@@ -30,9 +30,7 @@ def _forward(part: int, parts: int, x: Array, layer: tuple, onto: Array, options
                     y += load_first(address(bias), column, left)
                 if len(onto):
                     y += load_first(address(onto), at, left)
-                store_first(
-                    address(out), at, dropped(maximum(y, 0.0) if relu else y, dropout, seed, at), left
-                )
+                store_first(address(out), at, dropped(maximum(y, 0.0) if relu else y, dropout, seed, at), left)
 
 
 @kernel
@@ -56,9 +54,7 @@ def _backward(part: int, parts: int, saved: tuple, options: tuple, d_out: Array,
                 store_first(d_bias, column, load_first(d_bias, column, left) + gradient, left)
         product_transposed(d_weight, rows_from(x, first, 0), d_sum, (inputs, rows, outputs), True)
         if len(d_x):
-            product(
-                rows_from(d_x, first, 0), d_sum, rows_from(transposed, 0, 0), (rows, outputs, inputs), False
-            )
+            product(rows_from(d_x, first, 0), d_sum, rows_from(transposed, 0, 0), (rows, outputs, inputs), False)
 
 
 def layer_gradients(x: Tensor, d_out: Tensor) -> Tensor:
@@ -72,22 +68,13 @@ def layer_gradients(x: Tensor, d_out: Tensor) -> Tensor:
 class Linear(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any,
-        x: Tensor,
-        weight: Tensor,
-        bias: Tensor | None,
-        onto: Tensor | None,
-        relu: bool,
-        dropout: float,
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, onto: Tensor | None, relu: bool, dropout: float
     ) -> Tensor:
         if x.dim() != 2 or x.shape[1] != len(weight):  # the kernel does not check
             raise ValueError(f"Cannot multiply shapes {tuple(x.shape)} and {tuple(weight.shape)}.")
         out = torch.empty(len(x), weight.shape[1])
         ctx.save_for_backward(x, weight, out if relu else ABSENT[2])
-        ctx.options, ctx.parts = (
-            (int(relu), float(dropout), draw_seed(dropout)),
-            parts_for(len(x) * weight.numel()),
-        )
+        ctx.options, ctx.parts = ((int(relu), float(dropout), draw_seed(dropout)), parts_for(len(x) * weight.numel()))
         layer = weight, ABSENT[1] if bias is None else bias
         _forward(ctx.parts, x, layer, ABSENT[2] if onto is None else onto.expand_as(out), ctx.options, out)
         return out

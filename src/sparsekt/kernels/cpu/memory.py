@@ -34,10 +34,7 @@ def _play(memory: Pointer, stride: int, inputs: tuple, rows: range, column: int,
     for slot in range(slots):
         store(memory, slot * LANES, load_first(row_at(initial, slot), column, left))
     for row in rows:
-        erased, added = (
-            load_first(row_at(erase, row), column, left),
-            load_first(row_at(add, row), column, left),
-        )
+        erased, added = (load_first(row_at(erase, row), column, left), load_first(row_at(add, row), column, left))
         weight, read = row_at(weights, row), full(0.0)
         for slot in range(slots):
             before = load(memory, slot * LANES)
@@ -53,9 +50,7 @@ def _forward(part: int, parts: int, inputs: tuple, offsets: Array, order: Array,
     memory = np.empty((1, len(inputs[3]) * LANES), np.float32)
     for sequence in order[part::parts]:
         for column in range(0, reads.shape[1], LANES):
-            _play(
-                row_at(memory, 0), 0, inputs, range(offsets[sequence], offsets[sequence + 1]), column, reads
-            )
+            _play(row_at(memory, 0), 0, inputs, range(offsets[sequence], offsets[sequence + 1]), column, reads)
 
 
 @kernel
@@ -75,16 +70,8 @@ def _backward(part: int, parts: int, inputs: tuple, offsets: Array, order: Array
                     load_first(row_at(erase, row), column, left),
                     load_first(row_at(add, row), column, left),
                 )
-                d_read, d_erased, d_added = (
-                    load_first(row_at(d_reads, row), column, left),
-                    full(0.0),
-                    full(0.0),
-                )
-                memory, weight, d_weight = (
-                    row_at(memories, row - start),
-                    row_at(weights, row),
-                    row_at(d_weights, row),
-                )
+                d_read, d_erased, d_added = (load_first(row_at(d_reads, row), column, left), full(0.0), full(0.0))
+                memory, weight, d_weight = (row_at(memories, row - start), row_at(weights, row), row_at(d_weights, row))
                 for slot in range(slots):
                     before, d_after = load(memory, slot * LANES), load(d_memory, slot * LANES)
                     through_before = d_read - d_after * erased
@@ -100,9 +87,7 @@ def _backward(part: int, parts: int, inputs: tuple, offsets: Array, order: Array
 
 class Memory(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, address: Tensor, erase: Tensor, add: Tensor, initial: Tensor, offsets: Tensor
-    ) -> Tensor:
+    def forward(ctx: Any, address: Tensor, erase: Tensor, add: Tensor, initial: Tensor, offsets: Tensor) -> Tensor:
         reads = torch.empty(erase.shape)
         ctx.save_for_backward(address, erase, add, initial)
         ctx.plan, ctx.parts = (offsets, longest_first(offsets)), parts_for(4 * len(reads) * initial.numel())

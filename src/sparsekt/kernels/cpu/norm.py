@@ -86,9 +86,9 @@ def _backward(part: int, parts: int, saved: tuple, rate: float, seed: int, gradi
 
 class AddNorm(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, x: Tensor, residual: Tensor | None, gain: Tensor, shift: Tensor, rate: float
-    ) -> Tensor:
+    def forward(ctx: Any, x: Tensor, residual: Tensor | None, gain: Tensor, shift: Tensor, rate: float) -> Tensor:
+        if not gain.shape == shift.shape == x.shape[1:]:  # the kernel does not check
+            raise ValueError(f"A norm of width {len(gain)} does not fit shape {tuple(x.shape)}.")
         out, scales = torch.empty(x.shape), torch.empty(len(x))
         normal = out if torch.is_inference_mode_enabled() else torch.empty(x.shape)
         ctx.save_for_backward(normal, scales, gain)

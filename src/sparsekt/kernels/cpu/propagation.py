@@ -84,9 +84,7 @@ def _step(work: Array, edges: Array, drive: Pointer, weights: tuple, dropout: fl
             value = load_first(sent, at, size - at)
             if concept < nodes:
                 value += load_first(first, at, size - at) + load_first(row_at(node, concept), at, size - at)
-            store_first(
-                first, at, dropped(maximum(value, 0.0), dropout, seed, concept * 3 * width + at), size - at
-            )
+            store_first(first, at, dropped(maximum(value, 0.0), dropout, seed, concept * 3 * width + at), size - at)
     for network in range(3):
         row, rows = (0, nodes) if network < 2 else (nodes, 1)
         affine(_block(work, row, SECOND + network), _block(work, row, FIRST + network), second[network], rows)
@@ -96,9 +94,7 @@ def _step(work: Array, edges: Array, drive: Pointer, weights: tuple, dropout: fl
             left, message = width - at, full(0.0)
             for network in range(3):
                 weight = edges[network, concept] if network < 2 else edges[SHARE, concept] > 0
-                output = load_first(
-                    _block(work, concept if network < 2 else nodes, SECOND + network)[0], at, left
-                )
+                output = load_first(_block(work, concept if network < 2 else nodes, SECOND + network)[0], at, left)
                 scale = load_first(address(norm), 2 * network * width + at, left)
                 shift = load_first(address(norm), (2 * network + 1) * width + at, left)
                 message += weight * (maximum(output, 0.0) * scale + shift)
@@ -113,21 +109,15 @@ def _step(work: Array, edges: Array, drive: Pointer, weights: tuple, dropout: fl
             added = tanh(load_first(row, (GATE + 1) * width + at, left))
             store_first(row, GATE * width + at, erase, left)
             store_first(row, (GATE + 1) * width + at, added, left)
-            store_first(
-                row, GATED * width + at, message + strength[concept] * (added - message * erase), left
-            )
+            store_first(row, GATED * width + at, message + strength[concept] * (added - message * erase), left)
     affine(_block(work, 0, INPUT), _block(work, 0, GATED), update, nodes)
     for concept in range(nodes):
         row = row_at(work, concept)
-        gru_cell(
-            row, advance(row, INPUT * width), advance(row, HIDDEN * width), advance(row, CELL * width), width
-        )
+        gru_cell(row, advance(row, INPUT * width), advance(row, HIDDEN * width), advance(row, CELL * width), width)
 
 
 @compiled
-def _step_backward(
-    d_work: Array, work: Array, edges: Array, weights: tuple, d_weights: tuple, keep: float
-) -> None:
+def _step_backward(d_work: Array, work: Array, edges: Array, weights: tuple, d_weights: tuple, keep: float) -> None:
     """Move d_work's STATE block one answer back. `weights` has its layers transposed."""
     _, source, state, second, norm, gate, strength, update = weights
     d_node, d_source, d_state, d_second, d_norm, d_gate, d_strength, d_update = d_weights
@@ -137,9 +127,7 @@ def _step_backward(
         d_row, cell = row_at(d_work, concept), _block(work, concept, CELL)[0]
         gru_cell_backward(d_row, advance(d_row, INPUT * width), advance(d_row, HIDDEN * width), cell, width)
     layer = update, d_update
-    affine_backward(
-        _block(d_work, 0, GATED), _block(work, 0, GATED), _block(d_work, 0, INPUT), nodes, layer, False
-    )
+    affine_backward(_block(d_work, 0, GATED), _block(work, 0, GATED), _block(d_work, 0, INPUT), nodes, layer, False)
     for concept in range(nodes):
         row, d_row, by_strength = row_at(work, concept), row_at(d_work, concept), full(0.0)
         for at in range(0, width, LANES):
@@ -148,10 +136,7 @@ def _step_backward(
                 load_first(row, MESSAGE * width + at, left),
                 load_first(d_row, GATED * width + at, left),
             )
-            erase, added = (
-                load_first(row, GATE * width + at, left),
-                load_first(row, (GATE + 1) * width + at, left),
-            )
+            erase, added = (load_first(row, GATE * width + at, left), load_first(row, (GATE + 1) * width + at, left))
             by_strength += incoming * (added - message * erase)
             scaled = incoming * strength[concept]
             store_first(d_row, MESSAGE * width + at, incoming - scaled * erase, left)
@@ -159,9 +144,7 @@ def _step_backward(
             store_first(d_row, (GATE + 1) * width + at, scaled * (1.0 - added * added), left)
         d_strength[concept] += total(by_strength)
     layer = gate, d_gate
-    affine_backward(
-        _block(d_work, 0, MESSAGE), _block(work, 0, MESSAGE), _block(d_work, 0, GATE), nodes, layer, True
-    )
+    affine_backward(_block(d_work, 0, MESSAGE), _block(work, 0, MESSAGE), _block(d_work, 0, GATE), nodes, layer, True)
 
     for network in range(3):
         for at in range(0, width, LANES):
@@ -210,17 +193,12 @@ def _add_moments(moments: Array, work: Array) -> None:
                 output = maximum(load_first(_block(work, row, SECOND + network)[0], at, width - at), 0.0)
                 sums, squares = sums + output, squares + output * output
             add_first(address(moments), 2 * network * width + at, sums * (1 / (stop - start)), width - at)
-            add_first(
-                address(moments), (2 * network + 1) * width + at, squares * (1 / (stop - start)), width - at
-            )
+            add_first(address(moments), (2 * network + 1) * width + at, squares * (1 / (stop - start)), width - at)
 
 
 @kernel
 def _forward(part: int, parts: int, inputs: tuple, weights: tuple, outputs: tuple) -> None:
-    (drive, concepts, answered, offsets, order, graph, dropout, seed), (reads, states, moments) = (
-        inputs,
-        outputs,
-    )
+    (drive, concepts, answered, offsets, order, graph, dropout, seed), (reads, states, moments) = (inputs, outputs)
     nodes, width = graph.shape[1], reads.shape[2]
     work, edges = np.empty((nodes + 1, BLOCKS * width), np.float32), np.empty((3, nodes), np.float32)
     for sequence in order[part::parts]:
@@ -231,11 +209,7 @@ def _forward(part: int, parts: int, inputs: tuple, weights: tuple, outputs: tupl
                     copy(row_at(reads[row], slot), row_at(work, concepts[row, slot]), width)
             if answered[row]:
                 for concept in range(states.shape[1]):
-                    copy(
-                        advance(address(states), (row * nodes + concept) * width),
-                        row_at(work, concept),
-                        width,
-                    )
+                    copy(advance(address(states), (row * nodes + concept) * width), row_at(work, concept), width)
                 _find_edges(edges, concepts[row], graph)
                 _step(work, edges, row_at(drive, row), weights, dropout, seed + row * 0x9E3779B1)
                 _add_moments(moments[part], work)
@@ -254,11 +228,7 @@ def _backward(part: int, parts: int, inputs: tuple, saved: tuple, gradients: tup
         for row in range(offsets[sequence + 1] - 1, offsets[sequence] - 1, -1):
             if answered[row]:
                 for concept in range(nodes):
-                    copy(
-                        row_at(work, concept),
-                        advance(address(states), (row * nodes + concept) * width),
-                        width,
-                    )
+                    copy(row_at(work, concept), advance(address(states), (row * nodes + concept) * width), width)
                 _find_edges(edges, concepts[row], graph)
                 _step(work, edges, row_at(drive, row), weights, dropout, seed + row * 0x9E3779B1)
                 _step_backward(d_work, work, edges, transposed, mine, 1 - dropout)
@@ -283,15 +253,7 @@ class Propagation(torch.autograd.Function):
         nodes, width = graph.shape[1], drive.shape[1] // 3
         states = ABSENT[3] if torch.is_inference_mode_enabled() else torch.empty(len(drive), nodes, width)
         ctx.save_for_backward(drive, states, *weights)
-        ctx.constants = (
-            concepts,
-            answered,
-            offsets,
-            longest_first(offsets),
-            graph,
-            float(dropout),
-            draw_seed(dropout),
-        )
+        ctx.constants = (concepts, answered, offsets, longest_first(offsets), graph, float(dropout), draw_seed(dropout))
         ctx.parts = parts_for(12 * len(drive) * nodes * width**2)
         reads, moments = torch.zeros(*concepts.shape, width), torch.zeros(ctx.parts, 3, 2, width)
         _forward(ctx.parts, (drive, *ctx.constants), weights, (reads, states, moments))
@@ -304,10 +266,7 @@ class Propagation(torch.autograd.Function):
         drive, states, *weights = ctx.saved_tensors
         node, source, state, second, norm, gate, strength, update = weights
         transposed = node, source.T, state.T, second.mT, norm, gate.T, strength, update.T
-        d_drive, d_weights = (
-            torch.zeros(drive.shape),
-            tuple(torch.zeros(ctx.parts, *x.shape) for x in weights),
-        )
+        d_drive, d_weights = (torch.zeros(drive.shape), tuple(torch.zeros(ctx.parts, *x.shape) for x in weights))
         saved = tuple(weights), transposed, states
         _backward(ctx.parts, (drive, *ctx.constants), saved, (d_reads, d_drive), d_weights)
         return d_drive, *[None] * 5, *map(sum_parts, d_weights)

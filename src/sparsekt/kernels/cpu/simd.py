@@ -31,9 +31,7 @@ def compiled(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call: once for each set of types, not for each constant passed."""
     dispatcher = njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
     resolve = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda arguments, keywords: resolve(
-        tuple(map(_plain, arguments)), keywords
-    )
+    dispatcher.get_call_template = lambda arguments, keywords: resolve(tuple(map(_plain, arguments)), keywords)
     return dispatcher
 
 
@@ -173,9 +171,7 @@ def registers(lanes: int) -> tuple[Any, Any, Any, Any, Any]:
             with whole:
                 to.store(to.load(locate(to, v), align=4), loaded)
             with part:
-                to.store(
-                    _call(to, name, vector, locate(to, v), _INT(4), first(to, v[2]), vector(None)), loaded
-                )
+                to.store(_call(to, name, vector, locate(to, v), _INT(4), first(to, v[2]), vector(None)), loaded)
         return to.load(loaded)
 
     def emit_store_first(_: Any, to: Any, __: Any, v: list) -> None:
@@ -222,9 +218,7 @@ def _lowest_bits_as_exponent(_: Any, x: Vector) -> tuple:
     return _lanewise(lambda to, v: to.bitcast(to.shl(to.bitcast(v, _INTS), _INTS(23)), _FLOATS), (x,))
 
 
-_ROUNDER = (
-    1.5 * 2**23 + 127
-)  # adding it leaves the nearest integer, plus the exponent's bias, in the low bits
+_ROUNDER = 1.5 * 2**23 + 127  # adding it leaves the nearest integer, plus the exponent's bias, in the low bits
 
 
 @compiled

@@ -50,17 +50,13 @@ class Difficulty(nn.Module):
 
         def sums(key: np.ndarray, size: int) -> np.ndarray:
             chance = 1 / (1 + np.exp(-logit))
-            return np.stack(
-                [np.bincount(key, term, size) for term in (right - chance, chance * (1 - chance))]
-            )
+            return np.stack([np.bincount(key, term, size) for term in (right - chance, chance * (1 - chance))])
 
         def by_concept(by_set: np.ndarray) -> np.ndarray:
             return np.bincount(sets[named], by_set[named.nonzero()[0]], len(self.concept))
 
         student = train.by_row(np.arange(len(train.offsets) - 1))
-        concept, question, ability = (
-            np.zeros(size) for size in (len(self.concept), self.items, student[-1] + 1)
-        )
+        concept, question, ability = (np.zeros(size) for size in (len(self.concept), self.items, student[-1] + 1))
         for _ in range(_ROUNDS):
             step = _newton(concept, np.stack([*map(by_concept, sums(train.concept_set, len(sets)))]), PRIOR)
             logit += step[sets].mean(1, where=named)[train.concept_set]

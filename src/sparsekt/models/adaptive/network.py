@@ -66,9 +66,7 @@ class SparseKTAdaptive(Model):
         self.register_buffer("timed", torch.tensor(False))
         self.concept = Embedding(sizes.concepts, width, scale=0.3)
         self.interaction = Embedding(2 * sizes.concepts, width, scale=0.3)
-        self.question = (
-            Embedding(sizes.questions, settings.question_width, scale=0.1) if sizes.questions else None
-        )
+        self.question = Embedding(sizes.questions, settings.question_width, scale=0.1) if sizes.questions else None
         facts = recall.OWN_ANSWER + settings.question_width * bool(sizes.questions)
         self.facts = nn.Sequential(Linear(facts, width, relu=True), Linear(width, width))
         self.outcome = Linear(2 * width + recall.COLUMNS - recall.OWN_ANSWER, width)
@@ -101,9 +99,7 @@ class SparseKTAdaptive(Model):
         return replace(train, features=features)
 
     def annotate(self, history: History) -> History:
-        return self.recall(
-            history, self.difficulty.describe(history), recall.Tallies.empty(self.sizes.concepts)
-        )
+        return self.recall(history, self.difficulty.describe(history), recall.Tallies.empty(self.sizes.concepts))
 
     def recall(self, history: History, hardness: np.ndarray, tallies: recall.Tallies) -> History:
         history = replace(history, time=history.time if self.timed else None)
@@ -112,9 +108,7 @@ class SparseKTAdaptive(Model):
     def forward(self, batch: Batch) -> Tensor:
         features = self.features(batch)
         trace = self.encode(batch, features)
-        return self.predict(
-            trace, batch.at_asked(batch.past), batch.at_asked(trace.x), batch.at_asked(features)
-        )
+        return self.predict(trace, batch.at_asked(batch.past), batch.at_asked(trace.x), batch.at_asked(features))
 
     def features(self, batch: Batch) -> Tensor:
         """Training withholds some questions and times, as live use may."""
@@ -148,9 +142,7 @@ class SparseKTAdaptive(Model):
         u = self.query_norm(state, x)
         for block, log_slope in zip(self.blocks, self.log_slopes, strict=False):
             u = block(u, trace.x, trace.memory, window, slope=log_slope.exp())
-        start = (
-            features[:, difficulty.CONCEPT] + features[:, difficulty.QUESTION] + features[:, recall.STUDENT]
-        )
+        start = features[:, difficulty.CONCEPT] + features[:, difficulty.QUESTION] + features[:, recall.STUDENT]
         return start + self.head(torch.cat([u, x, state], 1)).squeeze(1)
 
     def _trust(self, support: Tensor) -> Tensor:
@@ -188,6 +180,4 @@ class _Carried(Follower):
         joined = (torch.cat([old, fresh[:count]]) for old, fresh in zip(self.trace, added, strict=True))
         self.trace = Trace(*(each[-model.settings.window :].clone() for each in joined))
         start = batch.start[count:]
-        return model.predict(
-            self.trace, Ranges(start, start + len(self.trace.x)), added.x[count:], features[count:]
-        )
+        return model.predict(self.trace, Ranges(start, start + len(self.trace.x)), added.x[count:], features[count:])

@@ -79,22 +79,12 @@ def _recall(offsets, item, concept_set, sets, correct, time, difficulty, student
 
 @njit
 def _describe(
-    row: np.ndarray,
-    student: np.ndarray,
-    question: np.ndarray,
-    concepts: np.ndarray,
-    named: np.ndarray,
-    now: float,
+    row: np.ndarray, student: np.ndarray, question: np.ndarray, concepts: np.ndarray, named: np.ndarray, now: float
 ) -> None:
     position = student[COUNT]
     if question[COUNT]:
         nearness = 1 / np.sqrt(position - question[LAST_POSITION])
-        _add(
-            row,
-            SAME_QUESTION,
-            1,
-            (question[RESULTS], _log(question[COUNT]), _log(question[STREAK]), nearness),
-        )
+        _add(row, SAME_QUESTION, 1, (question[RESULTS], _log(question[COUNT]), _log(question[STREAK]), nearness))
     _add(row, STUDENT, 1, (*_abilities(student), _log(position) - 1.5))
 
     gap = _coarse(now - student[LAST_TIME]) if position else np.nan
@@ -107,12 +97,7 @@ def _describe(
             since = position - tally[LAST_POSITION] - 1
             counts = 1.0, _log(tally[RIGHT]), _log(tally[COUNT] - tally[RIGHT]), _log(tally[STREAK])
             results = tally[RESULTS], tally[RESULTS + 1], tally[RESULTS + 2]
-            _add(
-                row,
-                SAME_CONCEPT,
-                share,
-                (*counts, _log(since), 1.0 * (since == 0), *results, *_abilities(tally)),
-            )
+            _add(row, SAME_CONCEPT, share, (*counts, _log(since), 1.0 * (since == 0), *results, *_abilities(tally)))
             age = student[LAST_TIME] - tally[LAST_TIME] + gap
             if age >= 0:
                 row[TIME + 3] += share * _log(age / SHORT_GAP)
