@@ -56,11 +56,13 @@ def against_the_truth(python):
 
 
 def right_against_wrong(tracer, log):
-    """Each test student's history is ended at up to 20 places, once with a right answer and once with a wrong."""
+    """Each test student's history is ended, rightly and wrongly, where it does and at up to 9 earlier places."""
     rows = sparsekt.convert(log).query("fold == -1").drop(columns="fold")
     rng, ended = np.random.default_rng(0), []
     for student, own in rows.groupby("student"):
-        ended += [own[: end + 1].assign(student=f"{student} {end}") for end in rng.permutation(len(own))[:20]]
+        ended += [
+            own[: end + 1].assign(student=f"{student} {end}") for end in {len(own) - 1, *rng.integers(len(own), size=9)}
+        ]
     log = sparsekt.read_log(pd.concat(ended))
     last, masteries = log.offsets[1:] - 1, []
     asked = sparsekt.convert(log).iloc[last]
@@ -68,9 +70,11 @@ def right_against_wrong(tracer, log):
     for outcome in 1, 0:
         correct = log.correct.copy()
         correct[last] = outcome
-        masteries.append(tracer.mastery(replace(log, correct=correct)).merge(asked).mastery)
+        masteries.append(tracer.mastery(replace(log, correct=correct)).pipe(asked.merge, how="left").mastery)
     higher = masteries[0] > masteries[1]
+    at_end = asked.student.isin(f"{student} {count - 1}" for student, count in rows.student.value_counts().items())
     print(f"A right answer gives the higher mastery in {higher.mean():.2%} of {len(higher):,} cases")
+    print(f"At the real ends alone: {higher[at_end.to_numpy()].mean():.2%} of {at_end.sum():,}")
 
 
 def main():

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import sparsekt
 from sparsekt.data.batch import cut

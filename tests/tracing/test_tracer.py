@@ -68,6 +68,11 @@ class TestNextTerm:
         with pytest.raises(sparsekt.InputError, match="trained or validated on 2,400"):
             quick_train(answers, all_students=True).evaluate(answers)
 
+    def test_answers_are_recognised_when_their_concepts_have_changed(self, quick_train, answers):
+        log = answers.assign(question=answers.question.where(answers.index % 5 > 0, answers.index.astype(str)))
+        tracer = quick_train(log, all_students=True)
+        assert tracer.predict(log.drop(columns=["concepts", "timestamp"])).seen_in_training.all()
+
     def test_other_students_with_the_same_ids_are_new(self, trained):
         assert trained().evaluate(sparsekt.simulate(60, 2400, 30, 5, seed=1).answers).seen_in_training == 0
 

@@ -116,11 +116,12 @@ def _relations(tracer: Tracer, history: History, concepts: Indices) -> list[list
 def _student(tracer: Tracer, log: Log, answers: History, index: int, concepts: Indices) -> dict[str, Any]:
     start, stop = answers.offsets[index : index + 2]
     history = answers.take(slice(start, stop), np.array([stop - start]))
-    (now,) = mastery.current(tracer.model, history, concepts, np.nan)
+    (now,) = mastery.current(tracer.model, tracer.averages, history, concepts, np.nan)
     practised = most_frequent(history)[:_CURVES]
     steps = np.unique(np.linspace(0, len(history), _CURVE_POINTS).round().astype(np.int64))
     position, concept = np.repeat(steps, len(practised)), np.tile(practised, len(steps))
-    curves = mastery.ask(tracer.model, history, position * 0, position, concept, np.full(len(position), np.nan))
+    probes = mastery.Probes(position * 0, position, concept, np.full(len(position), np.nan))
+    curves = mastery.ask(tracer.model, tracer.averages, history, probes)["mastery"]
     labels = tracer.name_concepts([tracer.vocabulary.concept_labels[each - 1] for each in practised], log)
 
     *earlier, (last, right) = answers_of(log, log.student_ids[index])

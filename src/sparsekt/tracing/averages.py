@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +29,13 @@ class Averages:
         np.add.at(concepts, sets[sets >= 0], by_set[np.nonzero(sets >= 0)[0]])
         return cls(count(train.question, len(vocabulary.questions) + 1), concepts)
 
+    @cached_property
+    def by_concept(self) -> NDArray[np.float64]:
+        overall = self.questions[:, 1].sum() / self.questions[:, 0].sum()
+        return (self.concepts[:, 1] + overall) / (self.concepts[:, 0] + 1)
+
     def predict(self, history: History) -> NDArray[np.float64]:
         """Each question counts one more answer at its concepts' average, which is all that a new one has."""
-        overall = self.questions[:, 1].sum() / self.questions[:, 0].sum()
-        by_concept = (self.concepts[:, 1] + overall) / (self.concepts[:, 0] + 1)
-        by_set = by_concept[history.concept_sets].mean(1, where=history.concept_sets >= 0)
+        by_set = self.by_concept[history.concept_sets].mean(1, where=history.concept_sets >= 0)
         answers, right = (self.questions[history.question] * (history.question > 0)[:, None]).T
         return (right + by_set[history.concept_set]) / (answers + 1)

@@ -1,10 +1,13 @@
-"""Mastery: the chance of a right answer to a question of which nothing is known but its concept.
+"""Mastery: the chance of a right answer to a typical question on a concept.
 
-Every student is asked the same thing, so the figures compare, whichever questions each was given.
+Every student is asked the same thing, a question of which only the concept is known, so the figures compare. But a
+network also learns what a platform asks next: where an easy question follows a mistake, it expects more success after
+a wrong answer. So its log-odds are mixed with a Rasch estimate, which only ever rises with a right answer.
 """
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,75 +17,107 @@ from sparsekt.data.log import NONE, UNANSWERED
 from sparsekt.data.sequences import Indices
 from sparsekt.errors import InputError
 from sparsekt.models.base import Model
+from sparsekt.tracing.averages import Averages
 from sparsekt.training.scoring import predict
 
 MAX_ROWS = 50_000_000  # students × concepts
 _ROWS_AT_ONCE = 1 << 18
+_RASCH_SHARE = 0.6
+_PRIOR = 1.5  # the precision of an ability before any answers, each of which adds at most 0.25
+_MOST_ABILITY = 3.0  # log-odds; a single Newton step overshoots beyond this
 
 Columns = dict[str, np.ndarray]  # students and concepts as indices
 
 
-def ask(
-    model: Model, history: History, student: Indices, position: np.ndarray, concept: Indices, time: np.ndarray
-) -> NDArray[np.float32]:
-    """Mastery of each concept after so many of a student's answers, in order of student and then position."""
-    sets, before = history.concept_sets, history.offsets[student] + position
+class Probes(NamedTuple):
+    """Each asks for a concept's mastery after so many of a student's answers. In order of student, then position."""
+
+    student: Indices
+    position: np.ndarray
+    concept: Indices
+    time: np.ndarray  # seconds, or NaN
+
+
+def ask(model: Model, averages: Averages, history: History, probes: Probes) -> Columns:
+    """`mastery`, and the `answers` on the concept so far. Every row of the history must be answered."""
+    sets, before = history.concept_sets, history.offsets[probes.student] + probes.position
     single = np.full((model.sizes.concepts, sets.shape[1]), NONE, np.int32)
     single[:, 0] = np.arange(model.sizes.concepts)
     asked = History(
-        offsets=history.offsets + np.searchsorted(student, np.arange(len(history.offsets))),
+        offsets=history.offsets + np.searchsorted(probes.student, np.arange(len(history.offsets))),
         question=np.insert(history.question, before, UNKNOWN),
-        concept_set=np.insert(history.concept_set, before, len(sets) + concept),
+        concept_set=np.insert(history.concept_set, before, len(sets) + probes.concept),
         concept_sets=np.concatenate([sets, single]),
         correct=np.insert(history.correct, before, UNANSWERED),
-        time=None if history.time is None else np.insert(history.time, before, time),
+        time=None if history.time is None else np.insert(history.time, before, probes.time),
         item=None if history.item is None else np.insert(history.item, before, NONE),
     )
-    return predict(model, asked, ~asked.answered)
+    return steady(predict(model, asked, ~asked.answered), averages, history, probes)
 
 
-def current(model: Model, history: History, concepts: Indices, at: float) -> Iterator[Columns]:
-    """Each student's mastery of each of the concepts, after all their answers."""
+def steady(chances: np.ndarray, averages: Averages, history: History, probes: Probes) -> Columns:
+    """Mix the network's chances with the Rasch estimate: the concept's ease, ability, and ability in it."""
+    expected = averages.predict(history).clip(0.1, 0.9)
+    evidence = np.stack([history.correct - expected, expected * (1 - expected)], 1)  # surprise, and its weight
+    first = history.offsets[probes.student]
+    surprise, weight = _sums(evidence, first, first + probes.position)
+    ability = surprise / (weight + _PRIOR)
+
+    row, concept = _practice(history)
+    place = np.sort(concept * (len(history) + 1) + row)  # by concept, then student, then time
+    start, stop = (
+        np.searchsorted(place, probes.concept * (len(history) + 1) + first + at) for at in (0, probes.position)
+    )
+    surprise, weight = _sums(evidence[place % (len(history) + 1)], start, stop)
+    ability += (surprise - ability * weight) / (weight + _PRIOR)
+
+    rasch = _log_odds(averages.by_concept[probes.concept]) + _MOST_ABILITY * np.tanh(ability / _MOST_ABILITY)
+    mixed = (1 - _RASCH_SHARE) * _log_odds(chances) + _RASCH_SHARE * rasch
+    return {"mastery": 1 / (1 + np.exp(-mixed)), "answers": stop - start}
+
+
+def now(history: History, concepts: Indices, at: float) -> Probes:
+    """Each of the concepts, after all of each student's answers."""
+    lengths = np.diff(history.offsets)
+    student = np.repeat(np.arange(len(lengths)), len(concepts))
+    return Probes(student, lengths[student], np.tile(concepts, len(lengths)), np.full(len(student), at))
+
+
+def current(model: Model, averages: Averages, history: History, concepts: Indices, at: float) -> Iterator[Columns]:
     if (rows := (len(history.offsets) - 1) * len(concepts)) > MAX_ROWS:
         raise InputError(f"Students × concepts is {rows:,}, and the limit is {MAX_ROWS:,}. Name some with --concepts.")
     for first, part in _parts(history, len(concepts)):
-        lengths = np.diff(part.offsets)
-        student, concept = np.repeat(np.arange(len(lengths)), len(concepts)), np.tile(concepts, len(lengths))
-        _, practised = _practice(part, model.sizes.concepts)
-        practised, key = np.sort(practised), student * model.sizes.concepts + concept
-        yield {
-            "student": first + student,
-            "concept": concept,
-            "mastery": ask(model, part, student, lengths[student], concept, np.full(len(student), at)),
-            "answers": np.searchsorted(practised, key, "right") - np.searchsorted(practised, key),
-        }
+        probes = now(part, concepts, at)
+        yield {"student": first + probes.student, "concept": probes.concept} | ask(model, averages, part, probes)
 
 
-def over_time(model: Model, history: History, concepts: Indices) -> Iterator[Columns]:
+def over_time(model: Model, averages: Averages, history: History, concepts: Indices) -> Iterator[Columns]:
     """Just after each answer, the mastery of its concepts."""
     for first, part in _parts(history, 0):
-        row, key = _practice(part, model.sizes.concepts)
-        wanted = np.isin(key % model.sizes.concepts, concepts)
-        row, key = row[wanted], key[wanted]
-        student, concept = np.divmod(key, model.sizes.concepts)
-        order, answers = np.argsort(key, kind="stable"), np.empty_like(key)
-        answers[order] = np.arange(len(key)) - np.searchsorted(key[order], key[order]) + 1
+        row, concept = _practice(part)
+        row, concept = row[wanted := np.isin(concept, concepts)], concept[wanted]
+        student, position = part.by_row(np.arange(len(part.offsets) - 1))[row], part.position[row]
         time = np.full(len(row), np.nan) if part.time is None else part.time[row]
-        yield {
-            "student": first + student,
-            "position": part.position[row],
-            **({} if part.time is None else {"timestamp": time}),
-            "concept": concept,
-            "mastery": ask(model, part, student, part.position[row] + 1, concept, time),
-            "answers": answers,
-        }
+        columns = {"student": first + student, "position": position} | (
+            {} if part.time is None else {"timestamp": time}
+        )
+        yield columns | {"concept": concept} | ask(model, averages, part, Probes(student, position + 1, concept, time))
 
 
-def _practice(history: History, concepts: int) -> tuple[Indices, Indices]:
-    """Each answer's row, once for each of its concepts, and student × concepts + concept."""
+def _practice(history: History) -> tuple[Indices, Indices]:
+    """Each answer's row, once for each of its concepts, and that concept."""
     named = history.concept_sets[history.concept_set]
-    row, slot = np.nonzero(named != NONE)
-    return row, history.by_row(np.arange(len(history.offsets) - 1))[row] * concepts + named[row, slot]
+    return np.nonzero(named != NONE)[0], named[named != NONE].astype(np.int64)
+
+
+def _sums(values: np.ndarray, start: Indices, stop: Indices) -> np.ndarray:
+    running = np.concatenate([np.zeros((1, values.shape[1])), values.cumsum(0)])
+    return (running[stop] - running[start]).T
+
+
+def _log_odds(chance: np.ndarray) -> NDArray[np.float64]:
+    chance = chance.astype(np.float64).clip(1e-4, 1 - 1e-4)
+    return np.log(chance / (1 - chance))
 
 
 def _parts(history: History, rows_added_per_student: int) -> Iterator[tuple[int, History]]:

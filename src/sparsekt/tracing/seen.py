@@ -69,9 +69,9 @@ def _mix(digests: Digests, *values: np.ndarray) -> Digests:
 
 
 def _answer(students: Digests, history: History, rows: NDArray[np.int64]) -> Digests:
-    question = history.question[rows]
-    concept = np.where(question > 0, 0, history.concept_sets.max(1)[history.concept_set[rows]])
-    return _mix(students, question, concept, history.correct[rows])
+    """Concepts count only if there are no questions: a later export may leave them out, or tag questions anew."""
+    asked = history.concept_sets.max(1)[history.concept_set[rows]] if history.item is None else history.question[rows]
+    return _mix(students, asked, history.correct[rows])
 
 
 def _opening(students: Digests, history: History, rows: NDArray[np.int64]) -> NDArray[np.uint8]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import threading
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +17,7 @@ from sparsekt.data.history import History
 from sparsekt.data.log import NONE, UNANSWERED
 from sparsekt.data.tables.column import join_items
 from sparsekt.errors import InputError
+from sparsekt.tracing import mastery
 from sparsekt.tracing.explain import attention_and_flips
 from sparsekt.tracing.items import (
     Answer,
@@ -52,11 +52,10 @@ class Student:
     """Gives the numbers that `Tracer.predict` gives for the same history. `at` is the moment of asking."""
 
     def __init__(self, tracer: Tracer, answers: Sequence[Answer] = (), until: float = math.nan) -> None:
-        self._tracer, self._follower, self._lock = tracer, tracer.model.follower(), threading.Lock()
+        self._tracer, self._follower, self._lock = tracer, tracer.model.follower(), threading.RLock()
         self._items: list[Item] = []
         self._rows: list[_Row] = []
         self._met: dict[str | None, int] = {}  # a number for each question answered
-        self._practice: Counter[int] = Counter()  # answers by concept
         for item, correct in takewhile(lambda answer: not answer[0].time > until, in_order(answers)):
             self._add(item, correct)
 
@@ -80,7 +79,6 @@ class Student:
                 self._met.setdefault(item.question, len(self._met))
             self._items.append(item)
             self._rows.append(self._encode(item, int(correct)))
-            self._practice.update(self._rows[-1].concepts)
 
     def predict(self, candidates: Candidate | Iterable[Candidate], at: Moment | None = None) -> NDArray[np.float64]:
         """The chance of a right answer to each candidate, were it the next question."""
@@ -101,9 +99,12 @@ class Student:
     def mastery(self, at: Moment | None = None) -> pd.DataFrame:
         """For each concept, the chance of answering a typical question on it, and the answers behind that."""
         concepts, time = self._tracer.vocabulary.concept_labels, seconds(at, self._tracer.reading)
-        chances = self.predict_items([Item(None, (concept,), time) for concept in concepts])
-        answers = [self._practice[index] for index in range(1, len(concepts) + 1)]
-        return pd.DataFrame({"concept": concepts, "mastery": chances, "answers": answers})
+        items = [Item(None, (concept,), time) for concept in concepts]
+        with self._lock:
+            history = self._history(0, items[:1]).take(slice(-1), np.array([len(self._rows)]))
+            chances = self.predict_items(items)
+        probes = mastery.now(history, np.arange(1, len(concepts) + 1), time)
+        return pd.DataFrame({"concept": concepts} | mastery.steady(chances, self._tracer.averages, history, probes))
 
     def recommend(
         self,
@@ -124,7 +125,11 @@ class Student:
         if concepts:
             allowed &= np.isin(sets, known_concepts(vocabulary, self._tracer.reading, concepts)).any(1)
         if unanswered:
-            done = [row.question for row in self._rows] if vocabulary.questions else list(self._practice)
+            done = (
+                [row.question for row in self._rows]
+                if vocabulary.questions
+                else [concept for row in self._rows for concept in row.concepts]
+            )
             allowed &= ~np.isin(np.arange(1, len(ids) + 1), done)
 
         chosen = np.flatnonzero(allowed)

@@ -123,9 +123,9 @@ class Tracer:
         history = history.take(rows, count_by_student(history.offsets, rows))
         wanted = np.array(known_concepts(self.vocabulary, self.reading, concepts))
         parts = (
-            mastery.over_time(self.model, history, wanted)
+            mastery.over_time(self.model, self.averages, history, wanted)
             if over_time
-            else mastery.current(self.model, history, wanted, moment)
+            else mastery.current(self.model, self.averages, history, wanted, moment)
         )
         frame = pd.concat(map(pd.DataFrame, parts), ignore_index=True)
         frame["student"] = pd.Series(log.student_ids, dtype="str").array.take(frame.student)
