@@ -152,3 +152,15 @@ def test_a_right_answer_gives_more_mastery_than_a_wrong_one(learned):
         tracer.mastery(answers.assign(correct=answers.correct.mask(last, end))).merge(asked) for end in (1, 0)
     )
     assert np.mean(right.mastery > wrong.mastery) >= 0.99
+
+
+def test_a_student_with_no_answers_yet(trained, answers):
+    tracer, log = trained(DEFAULT_MODEL), pd.DataFrame({"student": ["new"], "question": ["q1"], "correct": [None]})
+    assert tracer.mastery(log, at="2025-09-01").mastery.tolist() == pytest.approx(tracer.student().mastery().mastery)
+    assert tracer.mastery(log, over_time=True).empty
+    assert tracer.predict(log).p_correct[0] == pytest.approx(tracer.student(log).predict("q1")[0])
+
+
+def test_a_history_may_be_a_frames_records(trained, answers):
+    records = answers[answers.student == "s4"].to_dict("records")
+    assert trained().student(records).predict("q1") == trained().student(answers, "s4").predict("q1")

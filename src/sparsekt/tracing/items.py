@@ -28,6 +28,7 @@ class Item(NamedTuple):
 
 
 Answer = tuple[Item, bool]
+ANSWER_KEYS = "question", "correct", "concepts", "timestamp"  # as `read_answer` takes them
 
 
 def read_item(

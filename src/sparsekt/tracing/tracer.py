@@ -26,7 +26,7 @@ from sparsekt.models.registry import MODELS, ModelName, find_model
 from sparsekt.tracing import mastery, model_file
 from sparsekt.tracing.averages import Averages
 from sparsekt.tracing.evaluation import Evaluation, evaluate
-from sparsekt.tracing.items import Moment, answers_of, known_concepts, read_answer, seconds
+from sparsekt.tracing.items import ANSWER_KEYS, Moment, answers_of, known_concepts, read_answer, seconds
 from sparsekt.tracing.relations import most_frequent, sum_attention
 from sparsekt.tracing.seen import SeenAnswers
 from sparsekt.tracing.student import Student
@@ -94,7 +94,7 @@ class Tracer:
         Answers after the moment `at` are left out.
         """
         if history is None or isinstance(history, list | tuple):
-            answers = [read_answer(self.reading, **answer) for answer in history or ()]
+            answers = [read_answer(self.reading, *map(answer.get, ANSWER_KEYS)) for answer in history or ()]
         else:
             answers = answers_of(read_log(history, like=self.reading), student)
         return Student(self, answers, until=seconds(at, self.reading))
@@ -119,7 +119,9 @@ class Tracer:
         """
         log, history = self.encode(log)
         moment, labels = seconds(at, self.reading), self.vocabulary.concept_labels
-        rows = history.answered if at is None else history.answered & ~from_moment(log, np.nextafter(moment, np.inf))
+        rows = history.answered
+        if at is not None and log.time is not None:
+            rows = rows & ~from_moment(log, np.nextafter(moment, np.inf))
         history = history.take(rows, count_by_student(history.offsets, rows))
         wanted = np.array(known_concepts(self.vocabulary, self.reading, concepts))
         parts = (
