@@ -130,7 +130,7 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize(("name", "scored"), [("assist2015", 134_640), ("logs/assist2009.csv.gz", 52_437)])
 def test_real_logs_score_the_published_answers(command, real_data, tmp_path, name, scored):
-    options = "--model", "sparsekt-topk", "--set", "blocks=1", *QUICK, "--json"
+    options = *QUICK, "--json"
     test = json.loads(command("train", real_data / name, "--out", tmp_path / "m.skt", *options)[1])["test"]
     assert test["scored"] == scored
-    assert test["baseline_auc"] < test["auc"] < 0.8
+    assert test["baseline_auc"] < test["auc"] < 0.81

@@ -79,9 +79,8 @@ class IEKT(Model):
 
     def loss(self, batch: Batch) -> Tensor:
         v = self._questions(batch)
-        with torch.inference_mode():
-            rolled_out = self._roll_out(batch, v)
-        sampled_logits, cognition, acquisition = (x.clone() for x in rolled_out)
+        with torch.no_grad():
+            sampled_logits, cognition, acquisition = self._roll_out(batch, v)
         h = embed(self.gru(self._gru_input(v, acquisition, batch.correct), batch.offsets), batch.previous)
 
         expected = sampled_logits > 0

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from sparsekt.data.history import UNKNOWN
 from sparsekt.kernels.dense import embed
 from sparsekt.kernels.recurrent import recur
 from sparsekt.models.layers import Linear, Rows, dense, uniform
@@ -33,6 +34,7 @@ class ConceptOutputs(nn.Module):
         super().__init__()
         self.weight = uniform(concepts, width, bound=width**-0.5)
         self.bias = uniform(concepts, 1, bound=width**-0.5)
+        nn.init.zeros_(self.weight[UNKNOWN])  # a small log trains it too little to outgrow a random start
 
     def forward(self, state: Tensor, concepts: Tensor) -> Tensor:
         return concept_logits(state, concepts, self.weight, self.bias)

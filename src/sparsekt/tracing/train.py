@@ -25,7 +25,7 @@ from sparsekt.tracing.seen import SeenAnswers
 from sparsekt.tracing.tracer import Tracer, Training
 from sparsekt.training.checkpoint import Checkpoint, fingerprint
 from sparsekt.training.device import pick_device
-from sparsekt.training.loop import best_epoch, fit, seeded, validate
+from sparsekt.training.loop import Diverged, best_epoch, fit, seeded, validate
 
 
 class Unsupported(InputError):
@@ -81,18 +81,22 @@ def train(
         f"validating on {len(validation.offsets) - 1:,} others"
     )
     run = fingerprint(kind.name, source_of(kind), members[0].settings, seed, *_content(training), *_content(validation))
-    paths = [Path(f"{out}{f'.{member}' if member else ''}.checkpoint") for member in range(ensemble)]
+    names = (f"{out}.{member}" if member else out for member in range(ensemble))
+    checkpoints = [None if out is None else Checkpoint(Path(f"{name}.checkpoint"), run) for name in names]
     epochs = []
-    for member, (network, path) in enumerate(zip(members, paths, strict=True)):
+    for member, (network, checkpoint) in enumerate(zip(members, checkpoints, strict=True)):
         if ensemble > 1:
             say(f"Member {member + 1} of {ensemble}")
-        checkpoint = None if out is None else Checkpoint(path, run)
-        epochs.append(fit(network, training, validation, seed + member, checkpoint, say, pace))
+        try:
+            epochs.append(fit(network, training, validation, seed + member, checkpoint, say, pace))
+        except Diverged:
+            _remove(checkpoints)  # resuming would only diverge again
+            raise
 
     network = join(members)
     seen = SeenAnswers.record(log.student_ids, history, split.train | split.valid, salt=_salt(network))
-    names = {concept: log.concept_names[concept] for concept in vocabulary.concepts if concept in log.concept_names}
-    tracer = Tracer(network, vocabulary, Averages.learn(training, vocabulary), seen, log.source.reading, names)
+    labels = {concept: log.concept_names[concept] for concept in vocabulary.concepts if concept in log.concept_names}
+    tracer = Tracer(network, vocabulary, Averages.learn(training, vocabulary), seen, log.source.reading, labels)
     if out is not None:
         tracer.save(out)
     evaluation, best = None, best_epoch(epochs[0])
@@ -103,8 +107,7 @@ def train(
     seconds = [epoch.seconds for each in epochs for epoch in each]
     curve = [epoch.valid_auc for epoch in epochs[0]]
     tracer.training = Training(seconds, curve, epochs[0].index(best) + 1, valid_auc, evaluation)
-    for path in paths if out is not None else []:
-        path.unlink(missing_ok=True)
+    _remove(checkpoints)
     return tracer
 
 
@@ -140,6 +143,11 @@ def _check_both_outcomes(log: Log, training: History, validation: History) -> No
                 f"Every {role} answer in {log.source.name} is {'right' if correct[0] else 'wrong'}, "
                 "so there is nothing to tell apart. Check the correct column."
             )
+
+
+def _remove(checkpoints: list[Checkpoint | None]) -> None:
+    for checkpoint in filter(None, checkpoints):
+        checkpoint.path.unlink(missing_ok=True)
 
 
 def _content(history: History) -> tuple:

@@ -22,6 +22,10 @@ _PROGRESS = 1e-4  # a smaller gain in validation AUC is kept, but does not renew
 _HOPELESS_LOG_LOSS = 2.0  # a coin scores 0.69
 
 
+class Diverged(InputError):
+    pass
+
+
 @contextmanager
 def seeded(*seed: int) -> Iterator[np.random.Generator]:
     """Seed PyTorch and a NumPy generator, and afterwards give the caller's random state back."""
@@ -117,5 +121,5 @@ def _epochs_without_progress(epochs: list[Epoch]) -> int:
     return since
 
 
-def _diverged(model: Model, sign: str) -> InputError:
-    return InputError(f"Training diverged: {sign}. Lower learning_rate, now {model.settings.learning_rate:g}.")
+def _diverged(model: Model, sign: str) -> Diverged:
+    return Diverged(f"Training diverged: {sign}. Lower learning_rate, now {model.settings.learning_rate:g}.")
