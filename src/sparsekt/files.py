@@ -25,6 +25,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
 def check_output(path: PathLike, *inputs: PathLike) -> None:
     """Refuse, before any work is done, an output file that is a folder or one of the inputs."""
     target = Path(path)

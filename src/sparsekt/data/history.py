@@ -47,6 +47,11 @@ class History:
         """The last answered row before each row. It is the student's own wherever the position is above 0."""
         return np.maximum.accumulate(np.where(self.answered, np.arange(len(self)), 0))[np.arange(-1, len(self) - 1)]
 
+    @property
+    def student(self) -> NDArray[np.int32]:
+        """Whose each row is."""
+        return self.by_row(np.arange(len(self.offsets) - 1, dtype=np.int32))
+
     def by_row(self, by_student: np.ndarray) -> np.ndarray:
         return np.repeat(by_student, np.diff(self.offsets))
 

@@ -82,7 +82,7 @@ def windows(history: History, wanted: Rows, context: int | None) -> Iterator[Seq
 
     Rows whose context starts at the student's first answer share one sequence. Each later one needs its own.
     """
-    student = history.by_row(np.arange(len(history.offsets) - 1, dtype=np.int32))
+    student = history.student
     order = np.argsort(2 * student + ~history.answered, kind="stable")  # each student's answers come first
     targets = np.flatnonzero(wanted[order])
     for block in range(0, len(targets), _ROWS_PLANNED_AT_ONCE):

@@ -104,7 +104,7 @@ def _in_time(name: str, tracer: Tracer, change: Callable[[History, int], History
 
 def _batch(tracer: Tracer, log: Log) -> Check:
     name, history = "other students in the batch", tracer.vocabulary.encode(log)
-    own = history.by_row(np.arange(len(log.student_ids)) % 12 == 5)
+    own = history.student % 12 == 5
     beside_others = _chances(tracer.model, history)[own]
     flipped = _chances(tracer.model, replace(history, correct=history.correct ^ ~own))[own]
     moved = np.maximum(

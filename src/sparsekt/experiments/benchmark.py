@@ -16,7 +16,7 @@ from sparsekt.experiments.published import published_figures
 from sparsekt.experiments.runner import perform_all
 from sparsekt.experiments.runs import DONE, Dataset, Run
 from sparsekt.experiments.significance import differences
-from sparsekt.files import PathLike, check_output, replacing
+from sparsekt.files import PathLike, check_output, write_text
 from sparsekt.models.registry import MODELS, ModelName
 
 COLUMNS = ["dataset", "model", "fold", "auc", "accuracy", "scored", "seconds"]
@@ -77,8 +77,7 @@ def benchmark(
     write_table(differences(done, reference), Path(out, "differences.csv"))
     cells = table.summarise(results, {dataset.name: published_figures(dataset.log) for dataset in datasets})
     for name, text in ("table.md", table.markdown(cells)), ("table.tex", table.latex(cells)):
-        with replacing(Path(out, name)) as temporary:
-            temporary.write_text(text, encoding="utf-8")
+        write_text(Path(out, name), text)
     return results
 
 

@@ -34,7 +34,7 @@ def perform_all(runs: list[Run], workers: int | None, progress: bool) -> list[Re
         result = earlier = run.earlier_result()
         if result is None:
             say(run, "started")
-            result = run.perform() if workers == 1 else _in_process(run, max(1, cores // workers), processes)
+            result = run.perform() if workers == 1 else _in_subprocess(run, max(1, cores // workers), processes)
         if result["status"] == DONE:
             say(
                 run, f"validation AUC {result['valid_auc']:.4f}, " + ("reused" if earlier else f"{result['seconds']} s")
@@ -54,7 +54,7 @@ def perform_all(runs: list[Run], workers: int | None, progress: bool) -> list[Re
             process.kill()
 
 
-def _in_process(run: Run, threads: int, processes: list[subprocess.Popen]) -> Result:
+def _in_subprocess(run: Run, threads: int, processes: list[subprocess.Popen]) -> Result:
     command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
     environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
     # In its own session, so that Ctrl-C reaches only the parent, which ends it.

@@ -14,7 +14,7 @@ import pandas as pd
 from sparsekt.data.log import Log
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
-from sparsekt.files import replacing
+from sparsekt.files import write_text
 from sparsekt.models.base import Model
 from sparsekt.models.registry import source_of
 from sparsekt.tracing.train import Unsupported, train
@@ -99,6 +99,5 @@ class Run:
             "seed": self.seed,
             "settings": asdict(tracer.model.settings),
         }
-        with replacing(self.folder / "result.json") as temporary:
-            temporary.write_text(json.dumps(result, indent=2))
+        write_text(self.folder / "result.json", json.dumps(result, indent=2))
         return result

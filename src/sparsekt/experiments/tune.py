@@ -15,7 +15,7 @@ from sparsekt.errors import InputError, require_extra
 from sparsekt.experiments.benchmark import read_datasets
 from sparsekt.experiments.runner import perform_all
 from sparsekt.experiments.runs import DONE, Result, Run
-from sparsekt.files import PathLike, replacing
+from sparsekt.files import PathLike, write_text
 from sparsekt.models.registry import ModelName, find_model
 from sparsekt.models.settings import Space
 
@@ -82,9 +82,8 @@ def tune(
         raise InputError(f"No trial finished. {frame.error[0]}")
     best = int(frame.valid_auc.idxmax())
     write_table(frame, Path(out, "trials.csv"))
-    with replacing(Path(out, "best.json")) as temporary:
-        found = {"model": kind.name, "settings": tried[best], "valid_auc": frame.valid_auc[best], "trial": best}
-        temporary.write_text(json.dumps(found, indent=2))
+    found = {"model": kind.name, "settings": tried[best], "valid_auc": frame.valid_auc[best], "trial": best}
+    write_text(Path(out, "best.json"), json.dumps(found, indent=2))
     return frame
 
 

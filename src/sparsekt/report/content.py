@@ -105,7 +105,7 @@ def _relations(tracer: Tracer, history: History, concepts: Indices) -> list[list
     students = len(history.offsets) - 1
     budget = _ANSWERS_FOR_RELATIONS if tracer.model.context is None else _ANSWERS_FOR_RELATIONS // 20
     chosen = _spread(np.flatnonzero(np.diff(history.offsets)), max(1, students * budget // len(history)))
-    sample = history.subset(history.by_row(np.isin(np.arange(students), chosen)))
+    sample = history.subset(np.isin(history.student, chosen))
     try:
         attention = sum_attention(tracer.model, sample, concepts)[0]
     except NoAttention:

@@ -4,7 +4,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from sparsekt.files import PathLike, check_output, replacing
+from sparsekt.files import PathLike, check_output, write_text
 from sparsekt.report.content import gather
 from sparsekt.tracing.tracer import Tracer
 
@@ -29,5 +29,4 @@ def write_report(tracer: Tracer, log: Any, out: PathLike) -> None:
         "label": lambda text: text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…",
     }
     page = environment.get_template("report.html").render(gather(tracer, log, history))
-    with replacing(out) as temporary:
-        temporary.write_text(page, encoding="utf-8")
+    write_text(out, page)

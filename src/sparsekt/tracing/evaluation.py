@@ -49,7 +49,7 @@ def evaluate(tracer: Tracer, log: Log, history: History, after: Moment | None) -
             f"{int(seen.sum()):,}. First answers, and students with under {MIN_ANSWERS}, are never scored."
         )
     correct, probability = history.correct[scored], scoring.predict(tracer.model, history, scored)
-    student = np.repeat(np.arange(len(log.student_ids)), count_by_student(history.offsets, scored))
+    student = history.student[scored]
     baseline = tracer.averages.predict(history.subset(scored))
     answers = {
         "student": pd.Categorical.from_codes(student, log.student_ids).remove_unused_categories(),

@@ -96,11 +96,11 @@ def over_time(model: Model, averages: Averages, history: History, concepts: Indi
     for first, part in _parts(history, 0):
         row, concept = _practice(part)
         row, concept = row[wanted := np.isin(concept, concepts)], concept[wanted]
-        student, position = part.by_row(np.arange(len(part.offsets) - 1))[row], part.position[row]
+        student, position = part.student[row].astype(np.int64), part.position[row]
         time = np.full(len(row), np.nan) if part.time is None else part.time[row]
-        columns = {"student": first + student, "position": position} | (
-            {} if part.time is None else {"timestamp": time}
-        )
+        columns: Columns = {"student": first + student, "position": position}
+        if part.time is not None:
+            columns["timestamp"] = time
         yield columns | {"concept": concept} | ask(model, averages, part, Probes(student, position + 1, concept, time))
 
 

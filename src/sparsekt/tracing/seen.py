@@ -31,7 +31,7 @@ class SeenAnswers:
         """`rows` must be a prefix of each student's answers."""
         counts = count_by_student(history.offsets, rows)
         students, seen = _digest_ids(ids[counts > 0], salt), history.subset(rows)
-        counts, student = counts[counts > 0], seen.by_row(np.arange(len(students)))
+        counts, student = counts[counts > 0], seen.student
         first, last = np.flatnonzero(seen.position < _OPENING), seen.offsets[1:] - 1
         openings = np.zeros((len(students), _OPENING), np.uint8)
         openings[student[first], seen.position[first]] = _opening(students[student[first]], seen, first)
@@ -42,7 +42,7 @@ class SeenAnswers:
         students = _digest_ids(ids, self.salt.tobytes())
         entry = np.minimum(np.searchsorted(self.students, students), len(self.students) - 1)
         counts = np.where(self.students[entry] == students, self.counts[entry], 0)
-        student = history.by_row(np.arange(len(ids), dtype=np.int32))
+        student = history.student
         rows = np.flatnonzero(history.answered & (history.position < history.by_row(counts)))
 
         first = rows[history.position[rows] < _OPENING]

@@ -17,6 +17,7 @@ from sparsekt.data.history import History
 from sparsekt.data.log import NONE, UNANSWERED
 from sparsekt.data.tables.column import join_items
 from sparsekt.errors import InputError
+from sparsekt.models.base import Follower
 from sparsekt.tracing import mastery
 from sparsekt.tracing.explain import attention_and_flips
 from sparsekt.tracing.items import (
@@ -154,7 +155,7 @@ class Student:
     def explain_item(self, item: Item) -> pd.DataFrame:
         model = self._tracer.model
         with self._lock:
-            first = max(len(self._rows) - (model.context or len(self._rows)), 0)
+            first = Follower(model).first_needed(len(self._rows))  # flips need the whole context, not a carried state
             history = self._history(first, [item])
         chance, kept, weights, flipped = attention_and_flips(model, history)
         items, rows = ([each[first + index] for index in kept] for each in (self._items, self._rows))

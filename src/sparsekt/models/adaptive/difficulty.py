@@ -55,7 +55,7 @@ class Difficulty(nn.Module):
         def by_concept(by_set: np.ndarray) -> np.ndarray:
             return np.bincount(sets[named], by_set[named.nonzero()[0]], len(self.concept))
 
-        student = train.by_row(np.arange(len(train.offsets) - 1))
+        student = train.student
         concept, question, ability = (np.zeros(size) for size in (len(self.concept), self.items, student[-1] + 1))
         for _ in range(_ROUNDS):
             step = _newton(concept, np.stack([*map(by_concept, sums(train.concept_set, len(sets)))]), PRIOR)

@@ -89,7 +89,7 @@ class SparseKTAdaptive(Model):
 
     def prepare(self, train: History) -> History:
         self.timed.fill_(train.time is not None)
-        group = train.by_row(np.arange(len(train.offsets) - 1) % _GROUPS)
+        group = train.student % _GROUPS
         features = np.empty((len(train), recall.COLUMNS), np.int8)
         for each in range(group.max() + 1):
             if (group != each).any():
