@@ -29,6 +29,7 @@ from sparsekt.tracing.train import build
 from sparsekt.training.loop import train_epoch
 from sparsekt.training.optimizer import Optimizer
 from sparsekt.training.scoring import predict
+from sparsekt.training.stepper import stepper_for
 
 
 def with_questions_and_times(log):
@@ -66,7 +67,7 @@ def measure(name, options):
     def seconds_for(part):
         began = time.perf_counter()
         if training:
-            train_epoch(optimizer, part, np.random.default_rng(0))
+            train_epoch(stepper_for(optimizer, part), np.random.default_rng(0))
         else:
             predict(model.eval(), part, part.answered)
         return (time.perf_counter() - began) * rows(history) / rows(part)

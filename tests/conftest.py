@@ -3,9 +3,22 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import torch
 
 import sparsekt
 from sparsekt.cli import main
+from sparsekt.kernels.choice import SWITCH
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
+
+
+@pytest.fixture
+def triton_device(monkeypatch):
+    """Switches to the Triton kernels, and gives their device: a GPU, or else the CPU for Triton's interpreter."""
+    pytest.importorskip("triton")
+    monkeypatch.setenv(SWITCH, "triton")
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 @pytest.fixture(scope="session")

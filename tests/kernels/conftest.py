@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+from sparsekt.kernels.choice import SWITCH
+
 
 @pytest.fixture(autouse=True)
 def expose_unwritten_cells():
@@ -12,6 +14,20 @@ def expose_unwritten_cells():
 
 
 @pytest.fixture
+def triton(triton_device):
+    with triton_device:
+        yield
+
+
+@pytest.fixture(params=["numba", "plain", "triton"])
+def every_version(request, monkeypatch):
+    if request.param == "triton":
+        request.getfixturevalue("triton")
+    else:
+        monkeypatch.setenv(SWITCH, "plain" if request.param == "plain" else "auto")
+
+
+@pytest.fixture
 def matches_reference():
     """Checks outputs and every gradient: float32 runs the fused kernel, float64 the plain reference."""
 
@@ -20,7 +36,9 @@ def matches_reference():
         outputs = operation(*leaves)
         outputs = outputs if isinstance(outputs, tuple) else (outputs,)
         generator = torch.Generator().manual_seed(1)
-        loss = sum((out * torch.randn(out.shape, generator=generator)).sum() for out in outputs)
+        loss = sum(
+            (out * torch.randn(out.shape, generator=generator, device="cpu").to(out.device)).sum() for out in outputs
+        )
         return *outputs, *torch.autograd.grad(loss, leaves, materialize_grads=True)
 
     def check(operation, *inputs):

@@ -26,12 +26,12 @@ def causal(lengths, inclusive=False):
     return Ranges((lengths.cumsum(0) - lengths).repeat_interleave(lengths), row, row if inclusive else None)
 
 
-def weights(scores, rule, dtype):
+def weights(scores, rule):
     """One query's weights on keys with these scores, oldest first."""
-    keys = torch.tensor(scores, dtype=dtype)[:, None]
-    kept = torch.zeros(1, 1, len(scores) + 1, dtype=dtype)
+    keys = torch.tensor(scores, dtype=torch.float32)[:, None]
+    kept = torch.zeros(1, 1, len(scores) + 1)
     ranges = Ranges(torch.tensor([0]), torch.tensor([len(scores)]))
-    attend(torch.ones(1, 1, dtype=dtype), keys, keys, ranges, 1, rule, kept=kept)
+    attend(torch.ones(1, 1), keys, keys, ranges, 1, rule, kept=kept)
     return kept[0, 0, 1:].flip(0).tolist()
 
 
@@ -68,47 +68,48 @@ def test_any_ranges_equal_reference(matches_reference, rule, seed):
     matches_reference(operation, torch.randn(300, 48), *torch.randn(2, 300, 48))
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.usefixtures("every_version")
 class TestWeightsByHand:
     scores = tuple(math.log(share) for share in (0.1, 0.5, 0.15, 0.25))
 
-    def test_topk_takes_a_second_softmax(self, dtype):
+    def test_topk_takes_a_second_softmax(self):
         best = 1 / (1 + math.exp(0.25 - 0.5))
-        assert weights(self.scores, Rule(Selection.TOPK, 2), dtype) == pytest.approx([0, best, 0, 1 - best])
+        assert weights(self.scores, Rule(Selection.TOPK, 2)) == pytest.approx([0, best, 0, 1 - best])
 
-    def test_topk_leaves_short_histories_alone(self, dtype):
-        assert weights(self.scores, Rule(Selection.TOPK, 4), dtype) == pytest.approx([0.1, 0.5, 0.15, 0.25])
+    def test_topk_leaves_short_histories_alone(self):
+        assert weights(self.scores, Rule(Selection.TOPK, 4)) == pytest.approx([0.1, 0.5, 0.15, 0.25])
 
-    def test_topk_keeps_ties(self, dtype):
-        assert weights([1, 1, 0, 1], Rule(Selection.TOPK, 2), dtype) == pytest.approx([1 / 3, 1 / 3, 0, 1 / 3])
+    def test_topk_keeps_ties(self):
+        assert weights([1, 1, 0, 1], Rule(Selection.TOPK, 2)) == pytest.approx([1 / 3, 1 / 3, 0, 1 / 3])
 
-    def test_soft_stops_once_the_share_is_reached(self, dtype):
-        kept = [weight > 0 for weight in weights(self.scores, Rule(Selection.SOFT, 0.8), dtype)]
+    def test_soft_stops_once_the_share_is_reached(self):
+        kept = [weight > 0 for weight in weights(self.scores, Rule(Selection.SOFT, 0.8))]
         assert kept == [False, True, True, True]
 
-    def test_soft_drops_ties_across_the_cut_but_keeps_the_best(self, dtype):
-        assert weights([0.5, 0, 0, 0], Rule(Selection.SOFT, 0.5), dtype) == pytest.approx([1, 0, 0, 0])
-        assert weights([2, 2, 2, 2], Rule(Selection.SOFT, 0.3), dtype) == pytest.approx([0.25] * 4)
+    def test_soft_drops_ties_across_the_cut_but_keeps_the_best(self):
+        assert weights([0.5, 0, 0, 0], Rule(Selection.SOFT, 0.5)) == pytest.approx([1, 0, 0, 0])
+        assert weights([2, 2, 2, 2], Rule(Selection.SOFT, 0.3)) == pytest.approx([0.25] * 4)
 
-    def test_adaptive_gives_exact_zeros(self, dtype):
+    def test_adaptive_gives_exact_zeros(self):
         low = ((math.sqrt(7) - 1) / 4) ** 2
-        got = weights([1, 0, -3], Rule(Selection.ADAPTIVE), dtype)
+        got = weights([1, 0, -3], Rule(Selection.ADAPTIVE))
         assert got == pytest.approx([1 - low, low, 0], abs=1e-6)
         assert got[2] == 0
 
 
 @every_rule
 @pytest.mark.parametrize("scale", [0.0, 1e4])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_tied_and_extreme_scores_stay_inside_the_range(rule, scale, dtype):
-    x = torch.randn(63, 8, dtype=dtype) * scale
-    position = torch.arange(63, dtype=dtype)[:, None].expand(63, 8)
+@pytest.mark.usefixtures("every_version")
+def test_tied_and_extreme_scores_stay_inside_the_range(rule, scale):
+    x = torch.randn(63, 8) * scale
+    position = torch.arange(63.0)[:, None].expand(63, 8)
     mean_position = attend(x, x, position, causal([63]), 2, rule)
     assert (mean_position[1:] <= position[:-1] + 1e-3).all()
     torch.testing.assert_close(attend(x, x, position * 0 + 1, causal([63]), 2, rule)[1:], position[1:] * 0 + 1)
 
 
 @every_rule
+@pytest.mark.usefixtures("every_version")
 def test_dropout_uses_one_mask_in_both_passes(rule):
     q, k, v = torch.randn(3, 63, 8).requires_grad_()
     kept, undropped = torch.zeros(2, 63, 1, 64)
@@ -128,3 +129,37 @@ def test_dropout_uses_one_mask_in_both_passes(rule):
 def test_ranges_and_shapes_that_do_not_fit_are_refused(queries, keys, width):
     with pytest.raises(ValueError, match="do not fit"):
         attend(torch.randn(queries, 8), torch.randn(keys, 8), torch.randn(keys, width), causal([9]), 2)
+
+
+@pytest.mark.usefixtures("triton")
+class TestTriton:
+    """The interpreter is slow, so it gets sizes that just cross a tile's and a block's borders."""
+
+    lengths = LENGTHS if torch.cuda.is_available() else [1, K + 1, 37, K]
+
+    @pytest.mark.parametrize("rule", ["dense", "topk", "soft", "adaptive"])
+    @pytest.mark.parametrize("term", [None, "slope", "decay"])
+    def test_equals_reference(self, matches_reference, rule, term):
+        ranges = causal(self.lengths, inclusive=term == "decay")
+
+        def operation(q, k, v, rate):
+            return attend(q, k, v, ranges, 2, RULES[rule], **{term: rate} if term else {})
+
+        matches_reference(operation, *torch.randn(3, sum(self.lengths), 10), torch.tensor([0.05, 0.4]))
+
+    def test_a_head_wider_than_a_strip(self, matches_reference):
+        inputs = *torch.randn(3, 20, 70), torch.tensor([0.1])
+        matches_reference(lambda q, k, v, rate: attend(q, k, v, causal([20]), 1, RULES["top1"], slope=rate), *inputs)
+
+    @pytest.mark.parametrize("seed", range(2))
+    def test_any_ranges(self, matches_reference, seed):
+        torch.manual_seed(seed)
+        start = torch.randint(0, 60, (20,))
+        stop = start + torch.randint(0, 30, (20,)) * (torch.arange(20) < 16)  # the second tile's are empty
+        ranges = Ranges(start, stop, stop + torch.randint(0, 9, (20,)) if seed else None)
+
+        def operation(q, k, v):
+            kept = q.new_zeros(20, 2, 30)
+            return attend(q, k, v, ranges, 2, RULES["adaptive"], kept=kept), kept
+
+        matches_reference(operation, torch.randn(20, 8), *torch.randn(2, 140, 8))

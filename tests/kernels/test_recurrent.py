@@ -6,16 +6,33 @@ from sparsekt.kernels.propagation import GraphWeights, propagate
 from sparsekt.kernels.ranges import Ranges
 from sparsekt.kernels.recurrent import read_and_write, recur, running_sum
 
-awkward = pytest.mark.parametrize(
-    ("lengths", "width"), [([1], 1), ([2, 63, 1, 200, 9], 20), ([3, 1, 7, 12] * 20, 64)], ids=["one", "long", "many"]
-)
+SIZES = {"one": ([1], 1), "long": ([2, 63, 0, 1, 200, 9], 20), "many": ([3, 1, 7, 12] * 20, 64)}
+INTERPRETED = {"one": ([1], 1), "long": ([2, 0, 35, 1], 5), "many": ([3, 1, 2], 130)}
+
+
+@pytest.fixture(params=[(version, size) for version in ("numba", "triton") for size in SIZES], ids="-".join)
+def sizes(request):
+    """The sequences' lengths and the width, for each version of the kernels."""
+    version, size = request.param
+    if version == "triton":
+        request.getfixturevalue("triton")
+    return (INTERPRETED if version == "triton" and not torch.cuda.is_available() else SIZES)[size]
+
+
+@pytest.fixture
+def lengths(sizes):
+    return sizes[0]
+
+
+@pytest.fixture
+def width(sizes):
+    return sizes[1]
 
 
 def offsets_of(lengths):
     return torch.tensor([0, *lengths]).cumsum(0)
 
 
-@awkward
 @pytest.mark.parametrize(("gates", "states"), [(3, 1), (4, 2)], ids=["gru", "lstm"])
 def test_recurrence_equals_reference(matches_reference, lengths, width, gates, states):
     x, layer = torch.randn(sum(lengths), gates * width), torch.randn(width + 1, gates * width) / width**0.5
@@ -33,7 +50,6 @@ def test_recurrence_is_pytorchs_and_can_be_carried_on(kind):
     torch.testing.assert_close(torch.cat([first, rest]), theirs(x)[0])
 
 
-@awkward
 @pytest.mark.parametrize("reverse", [False, True])
 def test_running_sum_equals_reference(matches_reference, lengths, width, reverse):
     matches_reference(lambda x: running_sum(x, offsets_of(lengths), 0.9, reverse), torch.randn(sum(lengths), width))
@@ -45,18 +61,16 @@ def test_running_sum_restarts_with_each_sequence():
     assert running_sum(x, offsets, 0.5, reverse=True)[:, 0].tolist() == [3, 4, 4, 8]
 
 
-@awkward
 def test_memory_equals_reference(matches_reference, lengths, width):
     rows = sum(lengths)
     inputs = (torch.randn(rows, 7).softmax(1), torch.rand(rows, width), torch.randn(rows, width), torch.randn(7, width))
     matches_reference(lambda *args: read_and_write(*args, offsets_of(lengths)), *inputs)
 
 
-@awkward
 def test_excitation_equals_reference(matches_reference, lengths, width):
     rows = sum(lengths)
     ranges = Ranges(offsets_of(lengths)[:-1].repeat_interleave(torch.tensor(lengths)), torch.arange(rows))
-    time = 1.7e9 + (torch.rand(rows).double() * 8 - 2).exp().floor().cumsum(0)  # with ties
+    time = 10**6 * (1_700_000_000 + (torch.rand(rows) * 8 - 2).exp().long().cumsum(0))  # with ties
     matches_reference(lambda q, k: excite(q, k, time, time, ranges, 0.6), *torch.randn(2, rows, 2 * width))
 
 
@@ -69,7 +83,7 @@ def graph_inputs(rows, width, nodes=11):
     return torch.randn(rows, 3 * d), concepts, torch.rand(2, nodes, nodes), weights
 
 
-@awkward
+@pytest.mark.parametrize(("lengths", "width"), SIZES.values(), ids=SIZES)
 def test_propagation_equals_reference(matches_reference, lengths, width):
     drive, concepts, graph, weights = graph_inputs(sum(lengths), width)
     answered = torch.rand(len(drive)) < 0.9

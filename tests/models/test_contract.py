@@ -73,7 +73,7 @@ def test_the_fused_gradients_equal_the_plain_ones(model, trained, long_history):
     def gradients(dtype):
         network = copy.deepcopy(trained(model).model).to(dtype)
         history = network.annotate(trained(model).encode(long_history.tail(80))[1])
-        network.loss(cut(history, chunks(history))).backward()
+        network.loss(cut(history, chunks(history)).to(network.device)).backward()
         return torch.cat([weight.grad.flatten().double() for weight in network.parameters() if weight.grad is not None])
 
     fused, plain = gradients(torch.float32), gradients(torch.float64)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from sparsekt.data.history import UNKNOWN, History
-from sparsekt.data.sequences import Sequences
+from sparsekt.data.history import History
+from sparsekt.data.log import UNANSWERED
+from sparsekt.data.sequences import Indices, Sequences
 from sparsekt.kernels.ranges import Ranges
 
 Indexable = TypeVar("Indexable")
+_HIDDEN_ONE_IN = 100
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,20 @@ class Batch:
     time: Tensor | None  # (rows,) float64 seconds, or NaN
     features: Tensor | None  # (rows, ...) from `Model.annotate`
     asked: Tensor | None  # the rows to predict, or None for all
+    # Only in a batch of fixed shape, which asks for every row:
+    counted: Tensor | None = None  # (rows,) bool, those that count in the loss
+    longest: int | None = None  # no sequence has more rows
 
     def __len__(self) -> int:
         return len(self.position)
 
     def to(self, device: torch.device) -> Batch:
-        tensors = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: x.to(device) for name, x in tensors.items() if x is not None})
+        if device == self.start.device:
+            return self
+        tensors = {field.name: x for field in fields(self) if isinstance(x := getattr(self, field.name), Tensor)}
+        if device.type == "mps":  # it has no float64
+            tensors.pop("time", None)
+        return replace(self, **{name: x.to(device) for name, x in tensors.items()})  # type: ignore[arg-type]
 
     def at_asked(self, by_row: Indexable) -> Indexable:
         return by_row if self.asked is None else by_row[self.asked]  # type: ignore[index]
@@ -70,28 +78,27 @@ def cut(history: History, sequences: Sequences, hide: np.random.Generator | None
     rows, asked = sequences.rows()
     lengths = sequences.lengths
     offsets = np.concatenate([[0], np.cumsum(lengths)])
-    start = np.repeat(offsets[:-1], lengths)
-    position = history.position[rows].astype(np.int64)
-    question = history.question[rows].astype(np.int64)
-    concepts = history.concept_sets[history.concept_set[rows]].astype(np.int64)
-    concepts = np.ascontiguousarray(concepts[:, : (concepts >= 0).any(0).sum()])
-    if hide is not None:
-        hidden = np.repeat(hide.integers(100, size=(2, len(lengths))), lengths, axis=1)
-        question[question % 100 == hidden[0]] = UNKNOWN
-        concepts[(concepts % 100 == hidden[1, :, None]) & (concepts >= 0)] = UNKNOWN
+    hidden = None if hide is None else np.repeat(draw_hidden(hide, len(lengths)), lengths, axis=1)
+    batch = gather(history, rows, offsets, np.repeat(offsets[:-1], lengths), hidden)
+    most = (batch.concepts.numpy() >= 0).any(0).sum()
+    asked_rows = None if asked.all() else torch.from_numpy(np.flatnonzero(asked))
+    return replace(batch, concepts=batch.concepts[:, :most].contiguous(), asked=asked_rows)
 
-    def gather(by_row: NDArray | None) -> Tensor | None:
-        return None if by_row is None else torch.from_numpy(by_row[rows])
 
-    return Batch(
-        offsets=torch.from_numpy(offsets),
-        start=torch.from_numpy(start),
-        position=torch.from_numpy(position - position[start]),
-        question=torch.from_numpy(question),
-        concepts=torch.from_numpy(concepts),
-        correct=torch.from_numpy((history.correct[rows] == 1).astype(np.int64)),
-        answered=torch.from_numpy(history.answered[rows]),
-        time=gather(history.time),
-        features=gather(history.features),
-        asked=None if asked.all() else torch.from_numpy(np.flatnonzero(asked)),
-    )
+def draw_hidden(generator: np.random.Generator, sequences: int) -> Indices:
+    """(2, sequences): the remainders of the questions and of the concepts to hide in each."""
+    return generator.integers(_HIDDEN_ONE_IN, size=(2, sequences))
+
+
+def gather(columns: Any, rows: Any, offsets: Any, start: Any, hidden: Any) -> Batch:
+    """From a `History` with arrays for indices, or from its columns on a device with tensors."""
+    position, question, correct = columns.position[rows], columns.question[rows], columns.correct[rows]
+    concepts = columns.concept_sets[columns.concept_set[rows]]
+    if hidden is not None:  # UNKNOWN is 0
+        question = question * (question % _HIDDEN_ONE_IN != hidden[0])
+        concepts = concepts * ((concepts % _HIDDEN_ONE_IN != hidden[1][:, None]) | (concepts < 0))
+    indices = offsets, start, position - position[start], question, concepts, correct == 1
+    time, features = (None if x is None else torch.as_tensor(x[rows]) for x in (columns.time, columns.features))
+    offsets, start, position, question, concepts, right = (torch.as_tensor(x).long() for x in indices)
+    answered = torch.as_tensor(correct != UNANSWERED)
+    return Batch(offsets, start, position, question, concepts, right, answered, time, features, asked=None)

@@ -1,1 +1,1 @@
-"""Fast operations. Each module defines one in plain PyTorch; `cpu/` holds the fused versions."""
+"""Fast operations. Each module defines one in plain PyTorch; `cpu/` and `gpu/` hold the fused versions."""

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sparsekt.kernels import gpu
+from sparsekt.kernels.choice import uses_numba, uses_triton
 from sparsekt.kernels.cpu.attention import Attention
-from sparsekt.kernels.cpu.launch import fusable
 from sparsekt.kernels.ranges import Ranges
 from sparsekt.kernels.rules import DENSE, MIN_DECAY, Rule, Selection
 
@@ -34,8 +35,10 @@ def attend(
         raise ValueError("topK must keep at least one key.")
     if rule.selection == Selection.SOFT and rule.k >= 1:
         rule = DENSE
-    version = Attention.apply if fusable(queries) else reference
-    return version(queries, keys, values, slope, decay, ranges, heads, rule, dropout, kept)
+    arguments = queries, keys, values, slope, decay, ranges, heads, rule, dropout, kept
+    if uses_triton(queries):
+        return gpu.attention.Attention.apply(*arguments)
+    return Attention.apply(*arguments) if uses_numba(queries) else reference(*arguments)
 
 
 def reference(
@@ -59,7 +62,7 @@ def reference(
             scores = scores - slope[:, None, None] * distance
         if decay is not None:
             scores = scores * _decay_factor(scores.detach(), distance, decay[:, None, None])
-        weights = functional.dropout(_select(scores, seen, rule) if seen.any() else scores * 0, dropout)
+        weights = functional.dropout(_select(scores, seen, rule) if seen.numel() else scores, dropout)
         outputs.append(weights @ v[:, columns])
         if kept is not None:
             by_distance = distance.clamp(min=0).expand_as(weights)

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sparsekt.kernels.choice import uses_numba
 from sparsekt.kernels.cpu.embed import Embed
-from sparsekt.kernels.cpu.launch import fusable
 from sparsekt.kernels.cpu.linear import Linear
 from sparsekt.kernels.cpu.norm import EPSILON, AddNorm, Dropout
 
@@ -19,7 +19,7 @@ def linear(
     dropout: float = 0.0,
 ) -> Tensor:
     """Drop(ReLU(x @ weight + bias + onto))."""
-    if fusable(x):
+    if uses_numba(x):
         return Linear.apply(x, weight, bias, onto, relu, dropout)
     out = sum((term for term in (bias, onto) if term is not None), x @ weight)
     return functional.dropout(out.relu() if relu else out, dropout)
@@ -27,14 +27,14 @@ def linear(
 
 def add_norm(x: Tensor, residual: Tensor | None, gain: Tensor, shift: Tensor, dropout: float = 0.0) -> Tensor:
     """LayerNorm(residual + Drop(x))."""
-    if fusable(x):
+    if uses_numba(x):
         return AddNorm.apply(x, residual, gain, shift, dropout)
     x = functional.dropout(x, dropout)
     return functional.layer_norm(x if residual is None else residual + x, gain.shape, gain, shift, EPSILON)
 
 
 def drop(x: Tensor, rate: float) -> Tensor:
-    return Dropout.apply(x, rate) if fusable(x) and rate > 0 else functional.dropout(x, rate)
+    return Dropout.apply(x, rate) if uses_numba(x) and rate > 0 else functional.dropout(x, rate)
 
 
 def embed(table: Tensor, index: Tensor, onto: Tensor | None = None) -> Tensor:
@@ -43,7 +43,7 @@ def embed(table: Tensor, index: Tensor, onto: Tensor | None = None) -> Tensor:
     An index of -1 names no row, and the mean of no rows is zero.
     """
     index = index[:, None] if index.dim() == 1 else index
-    if fusable(table):
+    if uses_numba(table):
         return Embed.apply(table, index, onto)
     named = (index >= 0)[..., None]
     mean = (table[index] * named).sum(1) / torch.clamp(named.sum(1), min=1)

@@ -3,15 +3,17 @@
 import torch
 from torch import Tensor
 
-from sparsekt.kernels.cpu.excitation import MAX_RATE, Excitation
-from sparsekt.kernels.cpu.launch import fusable
+from sparsekt.kernels import gpu
+from sparsekt.kernels.choice import uses_numba, uses_triton
+from sparsekt.kernels.cpu.excitation import Excitation
 from sparsekt.kernels.ranges import Ranges
+from sparsekt.kernels.rules import MAX_RATE, SECOND
 
 
 def excite(
     queries: Tensor,  # (queries, 2 × width) for α, then for β
     keys: Tensor,  # (keys, 2 × width)
-    query_time: Tensor,  # (queries,) float64 seconds
+    query_time: Tensor,  # (queries,) int64 microseconds
     key_time: Tensor,
     ranges: Ranges,
     scale: float,
@@ -20,11 +22,12 @@ def excite(
 
     α = query · key, β = clamp(1 + query · key, 0, 10), and Δ is the time between them, but at least a second.
     """
-    if fusable(queries):
-        return Excitation.apply(queries, keys, query_time, key_time, ranges, scale)
+    if uses_numba(queries) or uses_triton(queries):
+        version = Excitation if uses_numba(queries) else gpu.excitation.Excitation
+        return version.apply(queries, keys, query_time, key_time, ranges, scale)
     sums = []
     for rows, columns, distance in ranges.blocks():
         alpha, beta = (q @ k.T for q, k in zip(queries[rows].chunk(2, 1), keys[columns].chunk(2, 1), strict=True))
-        age = (query_time[rows, None] - key_time[columns]).abs().clamp(min=1).log().to(queries.dtype)
+        age = ((query_time[rows, None] - key_time[columns]).abs().to(queries.dtype) / SECOND).clamp(min=1).log()
         sums.append((alpha * torch.exp(-(1 + beta).clamp(0, MAX_RATE) * scale * age) * (distance >= 0)).sum(1))
     return torch.cat(sums)

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sparsekt.kernels.cpu.launch import fusable
+from sparsekt.kernels.choice import uses_numba
 from sparsekt.kernels.cpu.propagation import Propagation
-from sparsekt.kernels.recurrent import gru_cell, in_row_order, steps
+from sparsekt.kernels.recurrent import gru_cell
+from sparsekt.kernels.steps import Steps
 
 
 class GraphWeights(NamedTuple):
@@ -35,23 +36,24 @@ def propagate(
     graph: Tensor,  # (2, concepts, concepts) the adjacency matrix and its transpose
     weights: GraphWeights,
     dropout: float = 0.0,
+    longest: int | None = None,  # see `Steps`
 ) -> tuple[Tensor, Tensor]:
     """The state of each row's concepts before it, (rows, most, d), and the moments of each network's output.
 
     Those are (3, 2, d): the mean and mean square before the norm. Several concepts act as their average.
     """
-    if fusable(drive):
+    if uses_numba(drive):
         return Propagation.apply(drive, concepts, answered, offsets, graph, dropout, *weights)
     nodes, width = len(weights.node), weights.second.shape[-1]
     states = drive.new_zeros(len(offsets) - 1, nodes, width)
-    reads, moments = [], drive.new_zeros(3, 2, width)
-    for running, rows in steps(offsets):
-        h, named = states[running], concepts[rows] >= 0
-        reads.append(h[torch.arange(len(rows))[:, None], concepts[rows]] * named[..., None])
-        share = h.new_zeros(len(rows), nodes).scatter_add(1, concepts[rows] * named, named.to(h.dtype))
-        share = share / share.sum(1, keepdim=True)
+    steps, reads, moments = Steps(offsets, len(drive), longest), [], drive.new_zeros(3, 2, width)
+    for driven, asked, counts in steps.split(drive, concepts, answered[:, None, None]):
+        h = states[: len(driven)]
+        chosen = (asked[..., None] == torch.arange(nodes, device=h.device)).to(h.dtype)  # (running, most, nodes)
+        reads.append(chosen @ h)
+        share = chosen.sum(1) / chosen.sum((1, 2))[:, None]
 
-        source = (drive[rows, None] + _affine(share[:, None] @ h, weights.source)).expand(-1, nodes, -1)
+        source = (driven[:, None] + _affine(share[:, None] @ h, weights.source)).expand(-1, nodes, -1)
         receiver, hidden = _affine(h, weights.state).split([2 * width, 3 * width], -1)
         first = source + functional.pad(receiver + weights.node, (0, width))
         first = functional.dropout(first.relu(), dropout).unflatten(-1, (3, width)).permute(2, 0, 1, 3)
@@ -63,10 +65,10 @@ def propagate(
         erase, add = _affine(message, weights.gate).chunk(2, -1)
         message = message + weights.strength[:, None] * (add.tanh() - message * erase.sigmoid())
         after = gru_cell(_affine(message, weights.update), hidden, h)
-        states = states.index_put((running,), torch.where(answered[rows, None, None], after, h))
-        used = second.detach()[:, answered[rows]]
+        states = torch.where(counts, after, h)
+        used = second.detach() * counts
         moments += torch.stack([used, used.square()], 1).mean(3).sum(2)
-    return in_row_order(reads, offsets), moments / answered.sum().clamp(min=1)
+    return steps.join(reads), moments / answered.sum().clamp(min=1)
 
 
 def _affine(x: Tensor, layer: Tensor) -> Tensor:

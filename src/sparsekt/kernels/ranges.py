@@ -30,13 +30,16 @@ class Ranges:
         own = torch.full_like(self.start, -1) if self.own is None else self.own
         return torch.stack([self.start, self.stop, own], dim=1)
 
-    def check(self, queries: Tensor, *keys: Tensor) -> None:
-        """The fused kernels do not look before they read."""
-        table = self.table
-        fits = len(table) == len(queries) and all(x.shape == (len(keys[0]), queries.shape[1]) for x in keys)
-        if not fits or self._bounds[0] < 0 or self._bounds[1] > len(keys[0]):
+    def check_shapes(self, queries: Tensor, *keys: Tensor) -> None:
+        if len(self.start) != len(queries) or any(x.shape != (len(keys[0]), queries.shape[1]) for x in keys):
             shapes = [tuple(x.shape) for x in (queries, *keys)]
-            raise ValueError(f"{len(table)} ranges over keys {self._bounds} do not fit queries and keys of {shapes}.")
+            raise ValueError(f"{len(self.start)} ranges do not fit queries and keys of {shapes}.")
+
+    def check(self, queries: Tensor, *keys: Tensor) -> None:
+        """Also the bounds, as the CPU's kernels do not look before they read."""
+        self.check_shapes(queries, *keys)
+        if self._bounds[0] < 0 or self._bounds[1] > len(keys[0]):
+            raise ValueError(f"Ranges over keys {self._bounds} do not fit {len(keys[0])} keys.")
 
     @cached_property
     def _bounds(self) -> tuple[int, int]:
@@ -49,10 +52,12 @@ class Ranges:
 
     def blocks(self, size: int = 256) -> Iterator[tuple[slice, slice, Tensor]]:
         """Runs of queries, each with the keys that they span and the distance between the two (-1: unseen)."""
+        on_host = self.table.cpu()  # one wait for the device, not one for each run
         for first in range(0, len(self.start), size):
             queries = slice(first, first + size)
-            start, stop, own = self.table[queries, :, None].unbind(1)
+            start, stop, own = on_host[queries].unbind(1)
             keys = slice(int(start.min()), int(torch.maximum(stop, own + 1).max()))
+            start, stop, own = self.table[queries, :, None].unbind(1)
             key = torch.arange(keys.start, keys.stop, device=start.device)
             outside = torch.where(key == own, 0, -1)
             yield queries, keys, torch.where((key >= start) & (key < stop), stop - key, outside)

@@ -1,26 +1,16 @@
 """Operations that carry a state along packed sequences. Sequence i is rows offsets[i]:offsets[i + 1]."""
 
-from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from sparsekt.kernels.cpu.launch import fusable
+from sparsekt.kernels import gpu
+from sparsekt.kernels.choice import uses_numba, uses_triton
 from sparsekt.kernels.cpu.memory import Memory
 from sparsekt.kernels.cpu.recurrent import Recurrence
-from sparsekt.kernels.cpu.running_sum import RunningSum
-
-
-def steps(offsets: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    """At each step, the sequences that are still running and their rows."""
-    lengths = offsets.diff()
-    for step in range(int(lengths.max())):
-        running = torch.nonzero(lengths > step)[:, 0]
-        yield running, offsets[running] + step
-
-
-def in_row_order(by_step: list[Tensor], offsets: Tensor) -> Tensor:
-    return torch.cat(by_step)[torch.cat([rows for _, rows in steps(offsets)]).argsort()]
+from sparsekt.kernels.cpu.running_sum import sum_along
+from sparsekt.kernels.steps import Steps, locate
 
 
 def recur(x: Tensor, layer: Tensor, offsets: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -34,14 +24,17 @@ def recur(x: Tensor, layer: Tensor, offsets: Tensor, state: Tensor | None = None
     state = x.new_zeros(len(offsets) - 1, state_width) if state is None else state
     if state.shape != (len(offsets) - 1, state_width) or layer.shape[1] != x.shape[1]:
         raise ValueError(f"The state {tuple(state.shape)} or layer {tuple(layer.shape)} does not fit the input.")
-    if fusable(x):
+    if uses_numba(x):
         return Recurrence.apply(x, layer, state, offsets)
-    outputs = []
-    for running, rows in steps(offsets):
-        after = cell(x[rows], state[running, :width] @ layer[:-1] + layer[-1], state[running])
-        state = state.index_put((running,), after)
-        outputs.append(after[:, :width])
-    return in_row_order(outputs, offsets), state
+    if uses_triton(x):
+        return gpu.recurrent.Recurrence.apply(x, layer, state, offsets)
+    steps, weight, bias = Steps(offsets, len(x)), layer[:-1], layer[-1]
+    states = [state[steps.order]]
+    for (given,) in steps.split(x):
+        before = states[-1][: len(given)]
+        states.append(cell(given, torch.addmm(bias, before[:, :width], weight), before))
+    after = steps.join(states[1:])
+    return after[:, :width], torch.where(offsets.diff()[:, None] > 0, after[offsets[1:] - 1], state)
 
 
 def lstm_cell(x: Tensor, hidden: Tensor, state: Tensor) -> Tensor:
@@ -58,15 +51,27 @@ def gru_cell(x: Tensor, hidden: Tensor, state: Tensor) -> Tensor:
 
 def running_sum(x: Tensor, offsets: Tensor, decay: float = 1.0, reverse: bool = False) -> Tensor:
     """Each row plus `decay` times the result of the row before it or, in reverse, after it."""
-    if fusable(x):
-        return RunningSum.apply(x, offsets, decay, reverse)
+    if uses_numba(x) or uses_triton(x):
+        return _RunningSum.apply(x, offsets, decay, reverse)
     if reverse:
         return running_sum(x.flip(0), len(x) - offsets.flip(0), decay).flip(0)
-    sums, outputs = x.new_zeros(len(offsets) - 1, x.shape[1]), []
-    for running, rows in steps(offsets):
-        outputs.append(x[rows] + decay * sums[running])
-        sums = sums.index_put((running,), outputs[-1])
-    return in_row_order(outputs, offsets)
+    step = locate(offsets, len(x))[1][:, None]
+    for doubling in range(int(step.max()).bit_length()):  # each row holds the sum of the last `span`
+        span = 2**doubling
+        x = x + torch.where(step >= span, decay**span * x.roll(span, 0), 0)
+    return x
+
+
+class _RunningSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, offsets: Tensor, decay: float, reverse: bool) -> Tensor:
+        ctx.run = sum_along if uses_numba(x) else gpu.running_sum.sum_along
+        ctx.mirrored = offsets, decay, not reverse
+        return ctx.run(x, offsets, decay, reverse)
+
+    @staticmethod
+    def backward(ctx: Any, d_out: Tensor) -> tuple:
+        return ctx.run(d_out, *ctx.mirrored), None, None, None
 
 
 def read_and_write(
@@ -77,11 +82,13 @@ def read_and_write(
     offsets: Tensor,
 ) -> Tensor:
     """DKVMN's memory. Each row reads `address @ memory`, then erases from and adds to the slots it addresses."""
-    if fusable(address):
+    if uses_numba(address):
         return Memory.apply(address, erase, add, initial, offsets)
-    memory, reads = initial.expand(len(offsets) - 1, -1, -1), []
-    for running, rows in steps(offsets):
-        weight, before = address[rows, :, None], memory[running]
-        reads.append((weight * before).sum(1))
-        memory = memory.index_put((running,), before + weight * (add[rows, None] - before * erase[rows, None]))
-    return in_row_order(reads, offsets)
+    if uses_triton(address):
+        return gpu.memory.Memory.apply(address, erase, add, initial, offsets)
+    steps, memory, reads = Steps(offsets, len(address)), initial.expand(len(offsets) - 1, -1, -1), []
+    for weight, erased, added in steps.split(address[:, :, None], erase[:, None], add[:, None]):
+        memory = memory[: len(weight)]
+        reads.append((weight * memory).sum(1))
+        memory = memory + weight * (added - memory * erased)
+    return steps.join(reads)

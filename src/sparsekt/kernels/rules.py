@@ -1,4 +1,4 @@
-"""The rules by which attention keeps some keys and drops the rest."""
+"""The rules by which attention keeps some keys and drops the rest, and the constants that kernels share."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -18,3 +18,5 @@ class Rule(NamedTuple):
 
 DENSE = Rule()
 MIN_DECAY = 1e-5  # the floor under AKT's distance factor
+MAX_RATE = 10.0  # the cap on HawkesKT's β
+SECOND = 10**6  # its times are whole microseconds: float32 is too coarse, and not every device has float64

@@ -66,5 +66,7 @@ class AKT(Model):
         return self.head(u, batch.at_asked(x))
 
     def loss(self, batch: Batch) -> Tensor:
-        penalty = dense(self.difficulty(batch.question)).square().sum() if self.sizes.questions else 0.0
+        if not self.sizes.questions:
+            return super().loss(batch)
+        penalty = (dense(self.difficulty(batch.question))[:, 0].square() * batch.answered).sum()
         return super().loss(batch) + self.settings.difficulty_penalty * penalty

@@ -57,15 +57,15 @@ class ATKT(Model):
 
     def loss(self, batch: Batch) -> Tensor:
         gates = self._projected_input(batch)
-        clean = cross_entropy(self._predict(gates, batch), batch.correct)
+        clean = cross_entropy(self._predict(gates, batch), batch.correct, batch.counted)
         if not self.settings.adversarial_weight:
             return clean
         (by_gates,) = torch.autograd.grad(clean, gates, retain_graph=True)
         by_input = linear(by_gates, self.input.weight.detach().T)
-        norm = by_input.new_zeros(len(batch)).index_add_(0, batch.start, by_input.square().sum(1)).sqrt()
-        perturbation = by_input * (self.settings.perturbation / (norm[batch.start, None] + 1e-16))
+        norm = running_sum(by_input.square().sum(1, keepdim=True), batch.offsets, reverse=True)[batch.start].sqrt()
+        perturbation = by_input * (self.settings.perturbation / (norm + 1e-16))
         attacked = self._predict(linear(perturbation, self.input.weight, onto=gates), batch)
-        return clean + self.settings.adversarial_weight * cross_entropy(attacked, batch.correct)
+        return clean + self.settings.adversarial_weight * cross_entropy(attacked, batch.correct, batch.counted)
 
     def _projected_input(self, batch: Batch) -> Tensor:
         wrong, right = self.answer[:, None].expand(-1, len(self.concept), -1)

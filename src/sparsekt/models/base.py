@@ -34,10 +34,14 @@ class Model(nn.Module):
     needs_questions: ClassVar[bool] = False  # as well as concepts
     max_concepts: ClassVar[int | None] = None
     context: int | None = CHUNK - 1  # earlier answers behind a prediction; None for all of them
+    # Whether a training step can be replayed as a CUDA graph: it never waits for the device, and its loss leaves out
+    # the rows that `batch.counted` does. Ours can. It is not inherited, as a subclass may do either.
+    replayable: ClassVar[bool] = False
     warm_up: int = 0  # earlier answers that lead each training chunk; with any, its borders move each epoch
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__.lower())
+        cls.replayable = vars(cls).get("replayable", cls.__module__.startswith("sparsekt."))
 
     def __init__(self, settings: Any, sizes: Sizes) -> None:
         super().__init__()
@@ -60,7 +64,7 @@ class Model(nn.Module):
         raise NotImplementedError
 
     def loss(self, batch: Batch) -> Tensor:
-        return cross_entropy(self(batch), batch.at_asked(batch.correct))
+        return cross_entropy(self(batch), batch.at_asked(batch.correct), batch.counted)
 
     def attention_weights(self, batch: Batch) -> Tensor | None:
         """The last block's weights on earlier answers, if any: (asked, heads, distance), with 1 for the latest."""
@@ -98,5 +102,10 @@ class Follower:
         return torch.cat([model(cut(recent, sequences).to(model.device)) for sequences in plans])
 
 
-def cross_entropy(logits: Tensor, correct: Tensor) -> Tensor:
-    return functional.binary_cross_entropy_with_logits(logits, correct.to(logits.dtype))
+def cross_entropy(logits: Tensor, correct: Tensor, among: Tensor | None = None) -> Tensor:
+    return mean(functional.binary_cross_entropy_with_logits(logits, correct.to(logits.dtype), reduction="none"), among)
+
+
+def mean(by_row: Tensor, among: Tensor | None) -> Tensor:
+    """Of the rows marked, or of all. Picking them out instead would wait for the device."""
+    return by_row.mean() if among is None else (by_row * among).sum() / among.sum().clamp(min=1)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sparsekt.data.batch import Batch
 from sparsekt.kernels.dense import linear
-from sparsekt.models.base import cross_entropy
+from sparsekt.models.base import cross_entropy, mean
 from sparsekt.models.dkt import DKT, DKTSettings
 from sparsekt.models.settings import Space
 
@@ -28,13 +28,10 @@ class DKTPlus(DKT):
 
     def loss(self, batch: Batch) -> Tensor:
         state, settings = self.knowledge(batch), self.settings
-        loss = cross_entropy(self.out(state, batch.concepts), batch.correct)
-        later = batch.position > 0
-        if later.any():
-            recalled = self.out(state, batch.concepts[batch.previous])
-            loss = loss + settings.reconstruction * cross_entropy(recalled[later], batch.correct[batch.previous][later])
+        loss = cross_entropy(self.out(state, batch.concepts), batch.correct, batch.counted)
+        recalled, later = self.out(state, batch.concepts[batch.previous]), batch.answered & (batch.position > 0)
+        loss = loss + settings.reconstruction * cross_entropy(recalled, batch.correct[batch.previous], later)
 
         change = linear(state, self.out.weight.T, self.out.bias[:, 0]).sigmoid().diff(dim=0)  # (rows - 1, concepts)
         waviness = (settings.waviness_l1 * change.abs() + settings.waviness_l2 * change.square()).mean(1)
-        counted = batch.position[1:] > 1
-        return loss + (waviness * counted).sum() / counted.sum().clamp(min=1)
+        return loss + mean(waviness, (batch.answered & (batch.position > 1))[1:])

@@ -45,7 +45,7 @@ class DKVMN(Model):
     def forward(self, batch: Batch) -> Tensor:
         key, value = self.key(batch.concepts), self.value(batch.interactions)
         erase, add = self.erase(value).sigmoid(), self.add(value).tanh()
-        if not self.training:  # only then can there be unanswered rows, which write nothing
+        if not self.training:  # unanswered rows write nothing; in training, only others like them would read it
             erase, add = erase * batch.answered[:, None], add * batch.answered[:, None]
         read = read_and_write(self.address(key).softmax(1), erase, add, self.initial, batch.offsets)
         summary = self.from_read(batch.at_asked(read), self.from_key(batch.at_asked(key))).tanh()

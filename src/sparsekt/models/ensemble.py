@@ -49,4 +49,4 @@ def join(members: list[Model]) -> Model:
 
 def _average(logits: list[Tensor]) -> Tensor:
     stacked = torch.stack(logits, 1)
-    return average_logits(stacked.flatten(), torch.ones_like(stacked, dtype=torch.bool))
+    return average_logits(stacked, torch.ones_like(stacked, dtype=torch.bool))

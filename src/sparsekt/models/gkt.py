@@ -101,9 +101,9 @@ class GKT(Model):
         )
         drive = self.from_interaction(self.interaction(batch.interactions))
         states, moments = propagate(
-            drive, batch.concepts, batch.answered, batch.offsets, self.graph, weights, self.dropout
+            drive, batch.concepts, batch.answered, batch.offsets, self.graph, weights, self.dropout, batch.longest
         )
         if self.training:
             self.moments.lerp_(moments, _MOMENTUM)
         named = batch.at_asked(batch.concepts) >= 0
-        return average_logits(self.out(batch.at_asked(states)[named]).squeeze(1), named)
+        return average_logits(self.out(batch.at_asked(states).flatten(0, 1)).view(named.shape), named)

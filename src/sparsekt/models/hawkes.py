@@ -14,9 +14,12 @@ from torch import Tensor
 from sparsekt.data.batch import Batch
 from sparsekt.data.history import History
 from sparsekt.kernels.excitation import excite
+from sparsekt.kernels.rules import SECOND
 from sparsekt.models.base import Model, Sizes
 from sparsekt.models.layers import Embedding, dense
 from sparsekt.models.settings import Settings, Space
+
+_LATEST = 2**61 / SECOND  # so that a gap fits an int64
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,8 @@ class HawkesKT(Model):
         anchor = np.maximum.accumulate(np.where(known, np.arange(len(history)), -1))
         anchored = anchor >= history.by_row(history.offsets[:-1])
         guess = np.where(anchored, (time - gap * history.position)[anchor], 0) + gap * history.position
-        return replace(history, features=np.where(np.isnan(time), guess, time))
+        seconds = np.where(np.isnan(time), guess, time).clip(-_LATEST, _LATEST)
+        return replace(history, features=(seconds * SECOND).round().astype(np.int64))
 
     def forward(self, batch: Batch) -> Tensor:
         assert batch.features is not None

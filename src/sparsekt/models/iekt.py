@@ -13,9 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from sparsekt.data.batch import Batch
+from sparsekt.kernels.choice import uses_numba
 from sparsekt.kernels.dense import drop, embed, linear
 from sparsekt.kernels.recurrent import running_sum
-from sparsekt.models.base import Model, Sizes, cross_entropy
+from sparsekt.models.base import Model, Sizes, cross_entropy, mean
 from sparsekt.models.layers import Embedding, Linear, dense
 from sparsekt.models.recurrent import GRU, Recurrent
 from sparsekt.models.settings import Settings, Space
@@ -84,24 +85,25 @@ class IEKT(Model):
         h = embed(self.gru(self._gru_input(v, acquisition, batch.correct), batch.offsets), batch.previous)
 
         expected = sampled_logits > 0
-        lengths = batch.offsets.diff()
-        reward = (expected == batch.correct) / lengths.repeat_interleave(lengths).to(v.dtype)
-        gain = running_sum(reward[:, None], batch.offsets, self.settings.discount, reverse=True).squeeze(1)
+        answered = batch.answered[:, None].to(v.dtype)
+        length = running_sum(answered, batch.offsets, reverse=True)[batch.start].clamp(min=1)
+        reward = (expected == batch.correct)[:, None] * answered / length
+        gain = running_sum(reward, batch.offsets, self.settings.discount, reverse=True).squeeze(1)
         before = self.cognition_policy(torch.cat([v, h], 1))
         after = self._acquisition_scores(h, v, batch.correct, expected, self._acquisition_maps())
         surprise = sum(
             functional.cross_entropy(scores, picked, reduction="none")
             for scores, picked in ((before, cognition), (after, acquisition))
         )
-        policy_loss = self.settings.policy_weight * (gain * surprise).mean()
-        return cross_entropy(self._logits(h, v, cognition), batch.correct) + policy_loss
+        policy_loss = self.settings.policy_weight * mean(gain * surprise, batch.counted)
+        return cross_entropy(self._logits(h, v, cognition), batch.correct, batch.counted) + policy_loss
 
     def _roll_out(self, batch: Batch, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each row's logit and its two picks."""
         logits, after = v.new_empty(len(batch)), v.new_zeros(len(batch) + 1, self.settings.width)
         cognition, acquisition = torch.empty_like(batch.position), torch.empty_like(batch.position)
         maps = self._acquisition_maps()
-        for rows in batch.position.argsort(stable=True).split(batch.position.bincount().tolist()):
+        for rows in _rows_by_step(batch):
             h, asked, correct = after[batch.previous[rows]], v[rows], batch.correct[rows]
             cognition[rows] = level = self._pick(self.cognition_policy(torch.cat([asked, h], 1)))
             logits[rows] = logit = self._logits(h, asked, level)
@@ -132,7 +134,18 @@ class IEKT(Model):
         self, h: Tensor, v: Tensor, correct: Tensor, expected: Tensor, maps: list[Tensor]
     ) -> Tensor:
         case, policy = 2 * correct + expected, self.acquisition_policy
+        if not uses_numba(h):  # grouping the rows by case saves products, but would make a GPU's host wait
+            u, answer, guess = torch.cat([h, v], 1), correct[:, None] == 1, expected[:, None]
+            return policy(torch.cat([u * answer, u * ~answer, u * guess, u * ~guess], 1))
         order = case.argsort(stable=True)
         groups = embed(torch.cat([h, v], 1), order).split(case.bincount(minlength=4).tolist())
         first = [linear(u, map_, policy.first.bias, relu=True) for u, map_ in zip(groups, maps, strict=True) if len(u)]
         return policy.after_first(torch.cat(first))[order.argsort()]
+
+
+def _rows_by_step(batch: Batch) -> tuple[Tensor, ...]:
+    """In a batch of fixed shape, a sequence that has ended takes the last row, which counts for nothing."""
+    if batch.longest is None:
+        return batch.position.argsort(stable=True).split(batch.position.bincount().tolist())
+    rows = batch.offsets[:-1] + torch.arange(batch.longest, device=batch.offsets.device)[:, None]
+    return torch.where(rows < batch.offsets[1:], rows, len(batch) - 1).unbind()

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from sparsekt.data.history import UNKNOWN
+from sparsekt.kernels.choice import uses_numba
 from sparsekt.kernels.dense import embed
 from sparsekt.kernels.recurrent import recur
 from sparsekt.models.layers import Linear, Rows, dense, uniform
@@ -42,17 +43,25 @@ class ConceptOutputs(nn.Module):
 
 def concept_logits(state: Tensor, concepts: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """state · weight[concept] + bias[concept], for (rows, most) concepts, as one logit a row."""
-    named = concepts >= 0
-    if concepts.shape[1] > 1:
-        state = embed(state, named.nonzero()[:, 0])
-    logits = torch.linalg.vecdot(state, embed(weight, concepts[named]))
-    return average_logits(logits if bias is None else logits + embed(bias, concepts[named])[:, 0], named)
+    named, cells = concepts >= 0, concepts.flatten()
+    if named.shape[1] == 1:
+        return _dot(state, cells, weight, bias)
+    if uses_numba(state):  # most cells are padding, but finding the others would make a GPU's host wait
+        padded = state.new_zeros(named.shape)
+        padded[named] = _dot(embed(state, named.nonzero()[:, 0]), concepts[named], weight, bias)
+    else:
+        padded = _dot(state[:, None].expand(-1, named.shape[1], -1).flatten(0, 1), cells, weight, bias)
+    return average_logits(padded.view(named.shape), named)
+
+
+def _dot(state: Tensor, concept: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    logits = torch.linalg.vecdot(state, embed(weight, concept))
+    return logits if bias is None else logits + embed(bias, concept)[:, 0]
 
 
 def average_logits(logits: Tensor, named: Tensor) -> Tensor:
-    """The logit of each row's mean probability. `logits` has one entry for each true cell of `named`."""
+    """The logit of each row's mean probability, over its named cells."""
     if named.shape[1] == 1:
-        return logits
-    padded = logits.new_zeros(named.shape).masked_scatter(named, logits)
-    right, wrong = (nn.functional.logsigmoid(x).masked_fill(~named, -torch.inf) for x in (padded, -padded))
+        return logits[:, 0]
+    right, wrong = (nn.functional.logsigmoid(x).masked_fill(~named, -torch.inf) for x in (logits, -logits))
     return right.logsumexp(1) - wrong.logsumexp(1)

@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 from sparsekt.data.history import History
 from sparsekt.data.sequences import CHUNK, windows
 from sparsekt.models.base import Model
+from sparsekt.training.device import IN_USE, short_of_memory
 from sparsekt.training.scoring import batches, predict
 
 Floats = NDArray[np.float64]
 
 
 @torch.inference_mode()
+@short_of_memory(IN_USE)
 def attention_and_flips(model: Model, history: History) -> tuple[float, NDArray[np.int64], Floats, Floats]:
     """For one student's answers and then one unanswered row: its prediction, and the rows that attention kept,
     with their weights and the prediction had each gone the other way.
@@ -23,7 +25,7 @@ def attention_and_flips(model: Model, history: History) -> tuple[float, NDArray[
     if by_head is None:
         weights = np.full(min(answers, CHUNK - 1), np.nan)
     else:
-        weights = by_head[0, :, 1:].double().mean(0).cpu().numpy()
+        weights = by_head[0, :, 1:].cpu().double().mean(0).numpy()
     latest_first = np.flatnonzero(weights != 0)
     kept = answers - 1 - latest_first
 

@@ -10,6 +10,7 @@ from sparsekt.data.history import History
 from sparsekt.data.sequences import windows
 from sparsekt.errors import InputError
 from sparsekt.models.base import Model
+from sparsekt.training.device import IN_USE, short_of_memory
 from sparsekt.training.scoring import batches
 
 MAX_CONCEPTS = 1000  # in the matrix: the most frequent ones
@@ -27,6 +28,7 @@ def most_frequent(history: History) -> NDArray[np.int64]:
 
 
 @torch.inference_mode()
+@short_of_memory(IN_USE)
 def sum_attention(model: Model, history: History, concepts: NDArray[np.int64]) -> NDArray[np.float64]:
     """(2, earlier, later): the last block's weights, and what they would be if spread evenly over the range.
 

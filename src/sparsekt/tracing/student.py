@@ -32,6 +32,7 @@ from sparsekt.tracing.items import (
     read_item,
     seconds,
 )
+from sparsekt.training.device import IN_USE, short_of_memory
 
 if TYPE_CHECKING:
     from sparsekt.tracing.tracer import Tracer
@@ -88,13 +89,14 @@ class Student:
         return self.predict_items([read_candidate(self._tracer.reading, candidate, at) for candidate in listed])
 
     @torch.inference_mode()
+    @short_of_memory(IN_USE)
     def predict_items(self, items: list[Item]) -> NDArray[np.float64]:
         chances = np.empty(len(items))
         with self._lock:
             for first in range(0, len(items), _CANDIDATES_AT_ONCE):
                 these = slice(first, first + _CANDIDATES_AT_ONCE)
                 recent = self._history(self._follower.first_needed(len(self._rows)), items[these])
-                chances[these] = self._follower.logits(recent).double().sigmoid().cpu().numpy()
+                chances[these] = self._follower.logits(recent).cpu().double().sigmoid().numpy()
         return chances
 
     def mastery(self, at: Moment | None = None) -> pd.DataFrame:

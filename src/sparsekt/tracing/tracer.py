@@ -31,7 +31,7 @@ from sparsekt.tracing.relations import most_frequent, sum_attention
 from sparsekt.tracing.seen import SeenAnswers
 from sparsekt.tracing.student import Student
 from sparsekt.training import scoring
-from sparsekt.training.device import pick_device
+from sparsekt.training.device import IN_USE, pick_device, short_of_memory
 from sparsekt.training.loop import seeded
 
 
@@ -193,6 +193,7 @@ class Tracer:
         model_file.write(path, description, arrays)
 
 
+@short_of_memory(IN_USE)
 def load(path: PathLike, device: str | None = None, *, model: ModelName | None = None) -> Tracer:
     """Open a model file. One made with your own model needs that `model` named: a file never picks code to run."""
     description, arrays = model_file.read(path)

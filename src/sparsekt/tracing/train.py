@@ -24,7 +24,7 @@ from sparsekt.tracing.items import Moment
 from sparsekt.tracing.seen import SeenAnswers
 from sparsekt.tracing.tracer import Tracer, Training
 from sparsekt.training.checkpoint import Checkpoint, fingerprint
-from sparsekt.training.device import pick_device
+from sparsekt.training.device import pick_device, short_of_memory
 from sparsekt.training.loop import Diverged, best_epoch, fit, seeded, validate
 
 
@@ -70,7 +70,7 @@ def train(
     history = vocabulary.encode(log)
     training, validation = history.subset(split.train), history.subset(split.valid)
     _check_both_outcomes(log, training, validation)
-    members = [build(kind, vocabulary, training, settings, seed + member).to(place) for member in range(ensemble)]
+    members = [build(kind, vocabulary, training, settings, seed + member) for member in range(ensemble)]
 
     def say(line: str) -> None:
         if progress:
@@ -88,7 +88,10 @@ def train(
         if ensemble > 1:
             say(f"Member {member + 1} of {ensemble}")
         try:
-            epochs.append(fit(network, training, validation, seed + member, checkpoint, say, pace))
+            with short_of_memory(
+                f"Lower batch_size, now {network.settings.batch_size}, or --workers if runs share it."
+            ):
+                epochs.append(fit(network.to(place), training, validation, seed + member, checkpoint, say, pace))
         except Diverged:
             _remove(checkpoints)  # resuming would only diverge again
             raise

@@ -1,8 +1,13 @@
 """Where to compute."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from sparsekt.errors import InputError
+
+IN_USE = "Lower --workers if runs share the GPU, use a model of less width, or give --device cpu."
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -13,3 +18,11 @@ def pick_device(name: str | None = None) -> torch.device:
         return torch.zeros(1, device=name).device
     except (RuntimeError, AssertionError, ImportError) as error:  # by how PyTorch was built
         raise InputError(f"The device {name!r} is not available here. Use cpu, or cuda with a GPU.") from error
+
+
+@contextmanager
+def short_of_memory(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise InputError(f"The GPU ran out of memory. {advice}") from error

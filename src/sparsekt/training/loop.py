@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from sparsekt.data.batch import cut
 from sparsekt.data.history import History
 from sparsekt.data.sequences import chunks, windows
 from sparsekt.errors import InputError
@@ -17,6 +16,7 @@ from sparsekt.training.checkpoint import Checkpoint, Epoch
 from sparsekt.training.metrics import measure
 from sparsekt.training.optimizer import Optimizer
 from sparsekt.training.scoring import run
+from sparsekt.training.stepper import Stepper, stepper_for
 
 _PROGRESS = 1e-4  # a smaller gain in validation AUC is kept, but does not renew the patience
 _HOPELESS_LOG_LOSS = 2.0  # a coin scores 0.69
@@ -27,11 +27,13 @@ class Diverged(InputError):
 
 
 @contextmanager
-def seeded(*seed: int) -> Iterator[np.random.Generator]:
+def seeded(*seed: int, device: torch.device | None = None) -> Iterator[np.random.Generator]:
     """Seed PyTorch and a NumPy generator, and afterwards give the caller's random state back."""
     generator = np.random.default_rng(seed)
-    with torch.random.fork_rng():
-        torch.manual_seed(generator.integers(2**63))
+    number = int(generator.integers(2**63))
+    accelerators = [] if device is None or device.type == "cpu" else [device]  # forking all would start them all
+    with torch.random.fork_rng(accelerators, device_type=accelerators[0].type if accelerators else "cuda"):
+        (torch.manual_seed if accelerators else torch.default_generator.manual_seed)(number)
         yield generator
 
 
@@ -48,6 +50,7 @@ def fit(
     settings = model.settings
     train, valid = model.prepare(train), model.annotate(valid)
     optimizer = Optimizer(model, steps_per_epoch=math.ceil(len(chunks(train)) / settings.batch_size))
+    stepper = stepper_for(optimizer, train)
     best = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     state = [*optimizer.state(), *best.values()]
     epochs = checkpoint.restore(state) if checkpoint else []
@@ -58,8 +61,8 @@ def fit(
         if epochs and pace and best_epoch(epochs).valid_auc < pace[min(len(epochs), len(pace)) - 1]:
             break
         started = time.perf_counter()
-        with seeded(seed, len(epochs) + 1) as generator:  # by epoch, so that a resumed run draws the same
-            loss, steps = train_epoch(optimizer, train, generator, sum(epoch.steps for epoch in epochs))
+        with seeded(seed, len(epochs) + 1, device=model.device) as generator:  # so a resumed run draws the same
+            loss, steps = train_epoch(stepper, generator, sum(epoch.steps for epoch in epochs))
         seconds = time.perf_counter() - started
         epochs.append(Epoch(seconds, steps, loss, *validate(optimizer.averaged(), valid)))
         improved = best_epoch(epochs) is epochs[-1]
@@ -80,22 +83,19 @@ def fit(
     return epochs
 
 
-def train_epoch(
-    optimizer: Optimizer, train: History, generator: np.random.Generator, steps_before: int = 0
-) -> tuple[float, int]:
+def train_epoch(stepper: Stepper, generator: np.random.Generator, steps_before: int = 0) -> tuple[float, int]:
     """One pass in random order. Returns the mean loss and the number of steps."""
-    model = optimizer.model.train()
-    sequences = chunks(train, model.warm_up, generator if model.warm_up else None)
+    model = stepper.optimizer.model.train()
+    sequences = chunks(stepper.train, model.warm_up, generator if model.warm_up else None)
     steps = math.ceil(len(sequences) / model.settings.batch_size)
-    total = torch.zeros((), device=model.device)
-    for step, members in enumerate(np.array_split(generator.permutation(len(sequences)), steps)):
-        loss = model.loss(cut(train, sequences[members], hide=generator).to(model.device))
-        loss.backward()
-        optimizer.step(steps_before + step)
-        total += loss.detach()
-    if not total.isfinite():
+    groups = [sequences[members] for members in np.array_split(generator.permutation(len(sequences)), steps)]
+    stepper.loss.zero_()
+    for done, take_step in enumerate(stepper.plan(groups, generator), steps_before):
+        take_step()
+        stepper.optimizer.update_average(done)
+    if not math.isfinite(total := stepper.loss.item()):
         raise _diverged(model, "the loss is no longer a number")
-    return total.item() / steps, steps
+    return total / steps, steps
 
 
 def best_epoch(epochs: list[Epoch]) -> Epoch:

@@ -19,7 +19,7 @@ class Optimizer:
         self.horizon = model.settings.averaging * steps_per_epoch
 
     @torch.no_grad()
-    def step(self, steps_before: int) -> None:
+    def step(self) -> None:
         settings = self.model.settings
         gradients = [torch.zeros_like(w) if w.grad is None else w.grad.contiguous() for w in self.weights]
         adam(
@@ -27,10 +27,13 @@ class Optimizer:
             fused=True, decoupled_weight_decay=True, amsgrad=False, maximize=False,
             beta1=0.9, beta2=0.999, eps=1e-8, lr=settings.learning_rate, weight_decay=settings.weight_decay,
         )  # fmt: skip
-        # Early on, the average spans only the last quarter of the steps, so that it forgets the random start.
-        torch._foreach_lerp_(self.averages, self.weights, 1 / max(1, min(self.horizon, steps_before / 4)))  # type: ignore[arg-type]
         for weight in self.weights:
             weight.grad = None
+
+    @torch.no_grad()
+    def update_average(self, steps_before: int) -> None:
+        """Early on it spans only the last quarter of the steps, so that it forgets the random start."""
+        torch._foreach_lerp_(self.averages, self.weights, 1 / max(1, min(self.horizon, steps_before / 4)))  # type: ignore[arg-type]
 
     def averaged(self) -> Model:
         for average, buffer in zip(self.average.buffers(), self.model.buffers(), strict=True):

@@ -11,24 +11,27 @@ from sparsekt.data.history import History
 from sparsekt.data.sequences import Indices, Sequences, windows
 from sparsekt.data.split import Rows
 from sparsekt.models.base import Model
+from sparsekt.training.device import IN_USE, short_of_memory
 
-_ROWS_PER_BATCH = 8192
+_ROWS_ON_A_CPU, _ROWS_ON_A_GPU = 8192, 32768  # a batch: to stay in the cache, and to make few launches
 
 
 def batches(model: Model, history: History, plans: Iterable[Sequences]) -> Iterator[tuple[Batch, Indices]]:
     """Each batch, with the history's row behind each of its asked rows."""
+    device = model.device
     for sequences in plans:
-        for group in sequences.groups(_ROWS_PER_BATCH):
+        for group in sequences.groups(_ROWS_ON_A_CPU if device.type == "cpu" else _ROWS_ON_A_GPU):
             rows, asked = group.rows()
-            yield cut(history, group).to(model.device), rows[asked]
+            yield cut(history, group).to(device), rows[asked]
 
 
 @torch.inference_mode()
+@short_of_memory(IN_USE)
 def run(model: Model, history: History, plans: Iterable[Sequences]) -> NDArray[np.float32]:
     """The chance of a right answer in each row of an annotated history, or NaN if no sequence asks for it."""
     probability = np.full(len(history), np.nan, np.float32)
     for batch, rows in batches(model, history, plans):
-        probability[rows] = model(batch).double().sigmoid().cpu().numpy()
+        probability[rows] = model(batch).cpu().double().sigmoid().numpy()
     return probability
 
 

@@ -24,8 +24,8 @@ from sparsekt.kernels.cpu.simd import (
 )
 from sparsekt.kernels.cpu.tiles import WORK_BEFORE, fill_distances, into_lanes, part_of, scratch
 from sparsekt.kernels.ranges import Ranges
+from sparsekt.kernels.rules import MAX_RATE, SECOND
 
-MAX_RATE = 10.0
 ALPHA, BETA, FADE, AGE, TRANSPOSED = range(5)  # the scratch buffers
 
 
@@ -44,7 +44,7 @@ def _fill_tile(work: Array, inputs: tuple, tile: Array) -> None:
         at = key * LANES
         store(age, at, full(0.0))
         for lane in range(rows):
-            gap = np.float32(abs(query_time[first_query + lane] - key_time[first_key + key]))
+            gap = np.float32(abs(query_time[first_query + lane] - key_time[first_key + key]) / SECOND)
             if gap > 1 and fade[at + lane] >= 0:
                 age[at + lane] = np.log(gap) * scale
         rate = minimum(maximum(1.0 + load(beta, at), 0.0), MAX_RATE)

@@ -79,11 +79,6 @@ def sum_parts(partial_sums: Tensor) -> Tensor:
     return partial_sums[0] if len(partial_sums) == 1 else partial_sums.sum(0)
 
 
-def fusable(x: Tensor) -> bool:
-    """Whether the kernels here can take x. Anything else runs the plain PyTorch reference."""
-    return x.is_cpu and x.dtype == torch.float32
-
-
 def draw_seed(rate: float) -> int:
     """A seed for dropout, from PyTorch's generator."""
     return int(torch.randint(2**31, ())) if rate > 0 else 0

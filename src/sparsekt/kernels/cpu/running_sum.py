@@ -1,7 +1,5 @@
 """Running sums that restart with each sequence."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -21,18 +19,7 @@ def _sum(part: int, parts: int, x: Array, offsets: Array, decay: float, directio
                 add(row_at(out, row), row_at(out, row - direction), x.shape[1], decay)
 
 
-def _run(x: Tensor, offsets: Tensor, decay: float, reverse: bool) -> Tensor:
+def sum_along(x: Tensor, offsets: Tensor, decay: float, reverse: bool) -> Tensor:
     out = torch.empty(x.shape)
     _sum(parts_for(8 * x.numel()), x, offsets, float(decay), -1 if reverse else 1, out)
     return out
-
-
-class RunningSum(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, offsets: Tensor, decay: float, reverse: bool) -> Tensor:
-        ctx.mirrored = offsets, decay, not reverse
-        return _run(x, offsets, decay, reverse)
-
-    @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> tuple:
-        return _run(d_out, *ctx.mirrored), None, None, None

@@ -1,0 +1,79 @@
+"""Taking an epoch's training steps: one operation at a time, or each step as one CUDA graph."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sparsekt.data.batch import Batch, cut
+from sparsekt.data.history import History
+from sparsekt.data.resident import Resident, Shape, plan_batch
+from sparsekt.data.sequences import Sequences
+from sparsekt.kernels.choice import uses_triton
+from sparsekt.training.optimizer import Optimizer
+
+Step = Callable[[], None]
+
+
+class Stepper:
+    def __init__(self, optimizer: Optimizer, train: History) -> None:
+        self.optimizer, self.train, self.device = optimizer, train, optimizer.model.device
+        self.loss = torch.zeros((), device=self.device)  # each step adds to it
+
+    def plan(self, groups: list[Sequences], hide: np.random.Generator) -> Iterator[Step]:
+        """A step for each group of chunks."""
+        return (partial(self.learn_from, cut(self.train, group, hide).to(self.device)) for group in groups)
+
+    def learn_from(self, batch: Batch) -> None:
+        loss = self.optimizer.model.loss(batch)
+        loss.backward()
+        self.optimizer.step()
+        self.loss += loss.detach()
+
+
+class Replayer(Stepper):
+    """Records a step, from cutting the batch to Adam, the first time that it meets a shape. Later it only replays."""
+
+    def __init__(self, optimizer: Optimizer, train: History) -> None:
+        super().__init__(optimizer, train)
+        self.resident = Resident(train, self.device)
+        self.recordings: dict[Shape, tuple[Tensor, Step]] = {}  # the plan that each reads, and its replay
+        if self.device.type == "cuda":  # no step leaves a tensor behind, so all can share their memory
+            self.stream, self.memory = torch.cuda.Stream(self.device), torch.cuda.graph_pool_handle()
+
+    def plan(self, groups: list[Sequences], hide: np.random.Generator) -> Iterator[Step]:
+        most = min(self.optimizer.model.settings.batch_size, sum(map(len, groups)))
+        longest = max(int(group.lengths.max()) for group in groups)
+        plans, shapes = zip(*(plan_batch(group, most, longest, hide) for group in groups), strict=True)
+        uploaded = torch.from_numpy(np.stack(plans)).to(self.device)
+        return (partial(self._take, plan, shape) for plan, shape in zip(uploaded, shapes, strict=True))
+
+    def _take(self, plan: Tensor, shape: Shape) -> None:
+        if shape in self.recordings:
+            recorded_plan, replay = self.recordings[shape]
+            recorded_plan.copy_(plan)
+            replay()
+        else:
+            plan = plan.clone()
+            self.recordings[shape] = plan, self.run_and_record(lambda: self.learn_from(self.resident.cut(plan, shape)))
+
+    def run_and_record(self, step: Step) -> Step:
+        """The run also compiles the kernels, which cannot happen while recording. Recording runs nothing."""
+        if self.device.type != "cuda":  # Triton's interpreter
+            step()
+            return step
+        current, graph = torch.cuda.current_stream(self.device), torch.cuda.CUDAGraph()
+        self.stream.wait_stream(current)
+        with torch.cuda.device(self.device), torch.cuda.stream(self.stream):
+            step()
+            with torch.cuda.graph(graph, self.memory, self.stream):
+                step()
+        current.wait_stream(self.stream)
+        return graph.replay
+
+
+def stepper_for(optimizer: Optimizer, train: History) -> Stepper:
+    replayed = optimizer.model.replayable and uses_triton(optimizer.weights[0])
+    return (Replayer if replayed else Stepper)(optimizer, train)

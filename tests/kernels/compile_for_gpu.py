@@ -1,0 +1,60 @@
+"""Compiles the Triton kernels that models launch, for an H100, without one. The interpreter accepts more than that.
+
+python tests/kernels/compile_for_gpu.py [MODEL ...]
+"""
+
+import os
+import re
+import sys
+import time
+from unittest import mock
+
+os.environ.pop("TRITON_INTERPRET", None)
+
+import numpy as np
+import triton
+from triton.backends.compiler import GPUTarget
+
+import sparsekt
+from sparsekt.data.batch import cut
+from sparsekt.data.sequences import chunks
+from sparsekt.data.vocabulary import Vocabulary
+from sparsekt.kernels import gpu
+from sparsekt.models.registry import MODELS
+from sparsekt.tracing.train import build
+
+SHARED_MEMORY = 48 * 1024  # bytes that every GPU has
+
+
+def compile_only(kernel, grid):
+    def call(*arguments, **options):
+        began = time.perf_counter()
+        compiled = kernel.warmup(*arguments, grid=grid, **options)
+        assert compiled.asm["cubin"]
+        assert compiled.metadata.shared <= SHARED_MEMORY
+        assert not re.search(r"\batom\.|\bred\.|tf32", compiled.asm["ptx"])  # no atomics, no reduced precision
+        if compiled.hash not in seen:
+            seen[compiled.hash] = compiled
+            print(f"{kernel.module.split('.')[-1]}.{kernel.__name__}: {time.perf_counter() - began:.1f} s")
+
+    return call
+
+
+seen = {}
+for module in "attention", "excitation", "memory", "recurrent", "running_sum":
+    getattr(gpu, module)
+triton.runtime.driver.set_active(
+    mock.Mock(get_current_device=lambda: 0, get_current_target=lambda: GPUTarget("cuda", 90, 32))
+)
+triton.JITFunction.__getitem__ = compile_only
+# The kernels are defined by now, so this only makes the operations take tensors on the CPU.
+os.environ |= {"SPARSEKT_KERNELS": "triton", "TRITON_INTERPRET": "1"}
+
+log = sparsekt.read_log(sparsekt.simulate(3, 40, 6, 3).answers)
+vocabulary = Vocabulary.learn(log, np.ones(len(log), bool))
+for name in sys.argv[1:] or MODELS:
+    history = vocabulary.encode(log)
+    model = build(MODELS[name], vocabulary, history, {}, seed=0)
+    batch = cut(history := model.prepare(history), chunks(history))
+    model.loss(batch).backward()
+    model.eval().attention_weights(batch)
