@@ -1,5 +1,6 @@
 """What the comparisons with the peers share."""
 
+import os
 import subprocess
 import tempfile
 from dataclasses import asdict
@@ -53,5 +54,8 @@ def ask_peer(python, model, task, data, **extras):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "job.pt")
         torch.save(job | {"task": task, "data": data} | extras, path)
-        subprocess.run([python, Path(__file__).with_name("peer.py"), path], check=True, stdout=subprocess.DEVNULL)
+        # pyKT takes a GPU if it sees one.
+        environment = os.environ | ({"CUDA_VISIBLE_DEVICES": ""} if model.device.type == "cpu" else {})
+        command = python, Path(__file__).with_name("peer.py"), path
+        subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
         return torch.load(path)

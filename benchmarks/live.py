@@ -14,7 +14,6 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -66,14 +65,16 @@ def serving(tracer, workers):
         tracer.save(Path(folder, "model.skt"))
         options = Path(folder, "model.skt"), "--port", str(port), "--workers", str(workers)
         server = subprocess.Popen([sys.executable, "-m", "sparsekt", "serve", *options], stderr=subprocess.DEVNULL)
+        began = time.perf_counter()
         try:
-            for _ in range(600):
-                time.sleep(0.1)
+            for _ in range(1200):
+                time.sleep(0.05)
                 with suppress(ConnectionError):
                     post(http.client.HTTPConnection("127.0.0.1", port), "/mastery", "{}")
                     break
-            time.sleep(2)  # the other workers
-            yield server.pid, lambda: http.client.HTTPConnection("127.0.0.1", port)
+            ready = time.perf_counter() - began
+            time.sleep(2 * (workers > 1))  # the other workers
+            yield server.pid, lambda: http.client.HTTPConnection("127.0.0.1", port), ready
         finally:
             server.terminate()
             server.wait()
@@ -137,19 +138,7 @@ def main():
         live_student(tracer, length)
     for students in 10_000, 20:
         predict_rate(tracer, students)
-    with serving(tracer, options.workers) as (pid, connect):
-        connection = connect()
-        requests = {
-            "/predict": {"candidates": [{"question": each} for each in CANDIDATES]},
-            "/explain": {"question": "q1"},
-        }
-        for length, times in (200, 300), (MAX_HISTORY, 3):
-            for path, fields in (requests | {"/mastery": {}, "/recommend": {}}).items():
-                body = json.dumps({"history": history(length)} | fields)
-                assert post(connection, path, body)[0] == 200
-                print(
-                    f"POST {path}, {length:,} answers: {median_ms(partial(post, connection, path, body), times):.1f} ms"
-                )
+    with serving(tracer, options.workers) as (pid, connect, _):
         load(tracer, pid, connect, options.seconds)
 
 

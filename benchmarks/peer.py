@@ -9,7 +9,8 @@ from unittest import mock
 import torch
 
 sys.modules["turtle"] = mock.MagicMock()  # pyKT imports it by accident, and it needs a screen
-torch.Tensor.cuda = lambda tensor: tensor  # its HawkesKT assumes a GPU
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+torch.Tensor.cuda = lambda tensor: tensor.to(DEVICE)  # its HawkesKT assumes a GPU
 LENGTH = 200
 
 
@@ -23,12 +24,14 @@ def build_pykt(name, s, concepts, questions):
         "kqn": lambda: kqn.KQN(concepts, d, d, d, p, s["layers"]),
         "dkvmn": lambda: dkvmn.DKVMN(concepts, d, s["slots"], p),
         "atkt": lambda: atkt.ATKT(concepts, s["concept_width"], s["answer_width"], d, d, dropout=p, fix=True),
-        "gkt": lambda: gkt.GKT(concepts, d, d, graph=torch.rand(concepts, concepts) / concepts, dropout=p),
+        "gkt": lambda: gkt.GKT(concepts, d, d, graph=torch.rand(concepts, concepts).cuda() / concepts, dropout=p),
         "sakt": lambda: sakt.SAKT(concepts, LENGTH, d, heads, p, blocks),
         "saint": lambda: saint.SAINT(questions, concepts, LENGTH, d, heads, p, blocks),
         "akt": lambda: akt.AKT(concepts, questions, d, blocks, p, s["feed_forward_width"], num_attn_heads=heads),
         "hawkes": lambda: hawkes.HawkesKT(concepts, questions, d, s["log_base"]),
-        "iekt": lambda: iekt.IEKT(questions, concepts, d, 1, n_layer=s["layers"], dropout=p, emb_type="qc_merge"),
+        "iekt": lambda: iekt.IEKT(
+            questions, concepts, d, 1, n_layer=s["layers"], dropout=p, emb_type="qc_merge", device=DEVICE
+        ),
     }[name]()
 
 
@@ -81,7 +84,8 @@ class EdMine:
         concept_of[job["data"][self.ids], 0] = job["data"]["concept"]
         dataset = {"q2c_transfer_table": concept_of, "q2c_mask_table": torch.ones_like(concept_of)}
         dataset["q_table"] = torch.zeros(questions, concepts)
-        self.network = SparseKT({"device": "cpu", "models_config": {"SparseKT": config}}, {"dataset": dataset})
+        dataset = {name: table.cuda() for name, table in dataset.items()}
+        self.network = SparseKT({"device": DEVICE, "models_config": {"SparseKT": config}}, {"dataset": dataset})
 
     def batch(self, data):
         return {"question_seq": data[self.ids], "correctness_seq": data["correct"], "mask_seq": data["real"].long()}
@@ -97,8 +101,10 @@ def seconds_per_batch(job, work):
     """The median after one batch of warm-up. Every batch is padded to the same size, so costs the same."""
     size, times = job["settings"]["batch_size"], []
     for start in range(0, len(job["data"]["real"]) - size + 1, size):
+        batch = {name: x[start : start + size].cuda() for name, x in job["data"].items()}
         began = time.perf_counter()
-        work({name: x[start : start + size] for name, x in job["data"].items()})
+        work(batch)
+        getattr(torch, DEVICE).synchronize()
         times.append(time.perf_counter() - began)
         if len(times) > 2 and sum(times[1:]) > job["budget"]:
             break
@@ -107,6 +113,7 @@ def seconds_per_batch(job, work):
 
 def perform(job):
     peer = (EdMine if job["model"] == "sparsekt-topk" else PyKT)(job)
+    peer.network.to(DEVICE)
     if job["task"] == "predict":
         unused = peer.network.load_state_dict(job["weights"], strict=False).unexpected_keys
         assert not unused, unused

@@ -1,4 +1,4 @@
-"""CPU time of a training epoch, or of windowed scoring, beside the peer's model of the same size.
+"""Time of a training epoch, or of windowed scoring, beside the peer's model of the same size.
 
     python benchmarks/speed.py data/assist2015 --models sparsekt-topk,sparsekt-soft
     python benchmarks/speed.py data/assist2017.csv.gz --models sparsekt-topk --task score
@@ -12,6 +12,7 @@ import argparse
 import math
 import resource
 import statistics
+import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -45,15 +46,15 @@ def sample(history, share):
     return history.subset(history.by_row(chosen))
 
 
-def measure(name, options):
-    """Seconds and peak gigabytes, ours and then the peer's."""
+def measure(name, options, together):
+    """Seconds and peak gigabytes on the host, ours and then the peer's."""
     kind, log = find_model(name), sparsekt.read_log(options.log)
     if kind.needs_questions and not len(log.question_ids):
         log = with_questions_and_times(log)
     split = split_by_fold(log, 0)
     vocabulary = Vocabulary.learn(log, split.train)
     history = vocabulary.encode(log)
-    model = build(kind, vocabulary, history, PYKT_SETTINGS.get(name, SPARSEKT_SETTINGS), seed=0)
+    model = build(kind, vocabulary, history, PYKT_SETTINGS.get(name, SPARSEKT_SETTINGS), seed=0).to(options.device)
 
     training, optimizer = options.task == "train", Optimizer(model, steps_per_epoch=100)
     history = model.prepare(history.subset(split.train if training else ~split.train & ~split.valid))
@@ -65,9 +66,13 @@ def measure(name, options):
         return sum(sequences.lengths.sum() for sequences in plan(part))
 
     def seconds_for(part):
+        stepper = stepper_for(optimizer, part)
+        if training and options.device != "cpu":  # compiles and records; every epoch here has the same batches
+            train_epoch(stepper, np.random.default_rng(0))
+        together.wait()
         began = time.perf_counter()
         if training:
-            train_epoch(stepper_for(optimizer, part), np.random.default_rng(0))
+            train_epoch(stepper, np.random.default_rng(0))
         else:
             predict(model.eval(), part, part.answered)
         return (time.perf_counter() - began) * rows(history) / rows(part)
@@ -75,29 +80,47 @@ def measure(name, options):
     seconds_for(sample(history, 0.005))  # warm-up
     seconds = seconds_for(sample(history, options.share))
     ours = seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    if name not in (*PYKT_SETTINGS, "sparsekt-topk"):
+    if together.wait() or name not in (*PYKT_SETTINGS, "sparsekt-topk"):  # the peer runs alone
         return *ours, math.nan, math.nan
 
     data = padded(history, plan(history)[0][:4096])
-    batch_seconds, peak = ask_peer(options.peer_python, model, options.task, data, budget=options.budget)
+    try:
+        batch_seconds, peak = ask_peer(options.peer_python, model, options.task, data, budget=options.budget)
+    except subprocess.CalledProcessError:  # its traceback has been printed
+        return *ours, math.nan, math.nan
     return *ours, batch_seconds * sum(map(len, plan(history))) / model.settings.batch_size, peak
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+def compare(name, options, at_once=1):
+    """As `measure`. Each run is a new process, with its own peak memory. Of several at once, the seconds a run."""
+    spawn = get_context("spawn")
+    with spawn.Manager() as manager, ProcessPoolExecutor(at_once, spawn) as processes:
+        together = manager.Barrier(at_once, timeout=600)
+        ours, our_peak, peer, peer_peak = np.fmax.reduce(
+            list(processes.map(measure, *zip(*[(name, options, together)] * at_once, strict=True)))
+        )
+    return ours / at_once, our_peak, peer, peer_peak
+
+
+def add_options(parser, device):
     parser.add_argument("log")
-    parser.add_argument("--models", default=",".join(PYKT_SETTINGS))
+    parser.add_argument("--device", default=device)
     parser.add_argument("--task", choices=["train", "score"], default="train")
     parser.add_argument("--share", type=float, default=1.0, help="of the students, for our side")
     parser.add_argument("--budget", type=float, default=5.0, help="seconds for the peer; at least two batches")
     parser.add_argument("--peer-python", default=PEER_PYTHON)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    add_options(parser, device="cpu")
+    parser.add_argument("--models", default=",".join(PYKT_SETTINGS))
     options = parser.parse_args()
 
     print("| Model | Ours, s | Peer, s | Ratio | Ours, GB | Peer, GB |\n|---|--:|--:|--:|--:|--:|")
     ratios = []
     for name in options.models.split(","):
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:  # so that each has its own peak memory
-            ours, our_peak, peer, peer_peak = process.submit(measure, name, options).result()
+        ours, our_peak, peer, peer_peak = compare(name, options)
         ratios += [peer / ours] if math.isfinite(peer) else []
         print(
             f"| {name} | {ours:.2f} | {peer:.1f} | {peer / ours:.1f}× | {our_peak:.2f} | {peer_peak:.2f} |", flush=True

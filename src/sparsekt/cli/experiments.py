@@ -25,7 +25,8 @@ from sparsekt.cli.reading import load_log, with_reading_options
 from sparsekt.errors import InputError
 
 Folds = Annotated[str, typer.Option(metavar="0,1", help="The folds to validate on.")]
-Workers = Annotated[int | None, typer.Option(min=1, help="Runs at a time. Default: one for each core.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Runs at a time. Default: one a core, five a GPU.")]
+Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster: auto, or HOST:PORT.")]
 
 
 @with_reading_options
@@ -40,6 +41,7 @@ def benchmark(
     settings: Set = None,
     epochs: Epochs = None,
     workers: Workers = None,
+    ray: Ray = None,
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
@@ -56,7 +58,7 @@ def benchmark(
     chosen = parse_settings(settings, epochs, names, tuned or [])
     options = {f"{model}:{name}": value for model in chosen for name, value in chosen[model].items()}
     options["reference"] = reference
-    options |= {"folds": _folds(folds), "workers": workers, "seed": seed, "device": device}
+    options |= {"folds": _folds(folds), "workers": workers, "ray": ray, "seed": seed, "device": device}
     results = sparsekt.benchmark([load_log(log, reading) for log in logs], out, models=names, **options)
     text, gaps = (out / "table.md").read_text(encoding="utf-8"), pd.read_csv(out / "differences.csv")
     if len(gaps):
@@ -76,6 +78,7 @@ def sweep(
     settings: Set = None,
     epochs: Epochs = None,
     workers: Workers = None,
+    ray: Ray = None,
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
@@ -83,7 +86,7 @@ def sweep(
     """Show validation AUC against one setting, as a table and a figure."""
     name, values = name_and_value("--over", over)
     (options,) = parse_settings(settings, epochs, [model]).values()
-    options |= {"folds": _folds(folds), "workers": workers, "seed": seed, "device": device}
+    options |= {"folds": _folds(folds), "workers": workers, "ray": ray, "seed": seed, "device": device}
     results = sparsekt.sweep(load_log(log, reading), model, {name: _items(values)}, out, **options)
     means = results.groupby(name, as_index=False).valid_auc.mean()
     _finish(as_json, results, out, means.to_string(index=False, formatters={"valid_auc": "{:.4f}".format}) + "\n")
@@ -100,13 +103,14 @@ def tune(
     settings: Set = None,
     epochs: Epochs = None,
     workers: Workers = None,
+    ray: Ray = None,
     seed: Seed = 0,
     device: Device = None,
     as_json: Json = False,
 ) -> None:
     """Search a model's settings, on validation students. Those given with --set stay fixed."""
     (options,) = parse_settings(settings, epochs, [model]).values()
-    options |= {"trials": trials, "fold": fold, "workers": workers, "seed": seed, "device": device}
+    options |= {"trials": trials, "fold": fold, "workers": workers, "ray": ray, "seed": seed, "device": device}
     results = sparsekt.tune(load_log(log, reading), model, out, **options)
     best = json.loads((out / "best.json").read_text())
     text = f"Validation AUC {best['valid_auc']:.4f}, against {results.valid_auc[0]:.4f} with the defaults. "

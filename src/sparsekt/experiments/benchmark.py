@@ -13,7 +13,7 @@ from sparsekt.errors import InputError
 from sparsekt.experiments import table
 from sparsekt.experiments.choices import find_models, settings_by_model
 from sparsekt.experiments.published import published_figures
-from sparsekt.experiments.runner import perform_all
+from sparsekt.experiments.runner import running
 from sparsekt.experiments.runs import DONE, Dataset, Run
 from sparsekt.experiments.significance import differences
 from sparsekt.files import PathLike, check_output, write_text
@@ -34,6 +34,7 @@ def benchmark(
     seed: int = 0,
     device: str | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> pd.DataFrame:
@@ -42,6 +43,7 @@ def benchmark(
     `logs` is a log, a list of them, or a dict of them by name. A setting applies to every model, or to one
     if named like `dkt:width`; `tuned` are files from `tune`. Each model's AUC is also compared with that of the
     `reference`, by default the first. The same call goes on after an interruption, and reuses finished runs.
+    `ray` is the address of a Ray cluster to run on.
     """
     kinds = find_models([models] if isinstance(models, str | type) else models)
     chosen, folds = settings_by_model(kinds, settings, tuned), list(dict.fromkeys(folds))
@@ -65,7 +67,8 @@ def benchmark(
         for model in kinds
         for fold in folds
     ]
-    outcomes = list(zip(runs, perform_all(runs, workers, progress), strict=True))
+    with running(len(runs), device, workers, ray, progress) as perform_all:
+        outcomes = list(zip(runs, perform_all(runs), strict=True))
     rows = [
         {"dataset": run.dataset.name, "model": run.model.name, "fold": run.fold} | result for run, result in outcomes
     ]

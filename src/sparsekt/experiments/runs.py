@@ -21,8 +21,14 @@ from sparsekt.tracing.train import Unsupported, train
 from sparsekt.training.checkpoint import fingerprint
 
 DONE, UNSUPPORTED, FAILED = "done", "unsupported", "failed"
+MODEL, PREDICTIONS = FILES = "model.skt", "predictions.parquet"  # what a run leaves in its folder, beside its result
+RUNS_PER_GPU = 5  # a step is too small to fill one
 
 Result = dict[str, Any]  # plain JSON, with a "status"
+
+
+def failure(cause: Exception | str) -> Result:
+    return {"status": FAILED, "error": str(cause) if isinstance(cause, InputError | str) else repr(cause)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +71,15 @@ class Run:
             result = json.loads((self.folder / "result.json").read_text())
         except (FileNotFoundError, json.JSONDecodeError):
             return None
-        whole = not self.test or (self.folder / "predictions.parquet").exists()
+        whole = not self.test or (self.folder / PREDICTIONS).exists()
         return result if whole and result.get("key") == self.key else None
+
+    def forget(self) -> None:
+        """An earlier result would vouch for files that are about to change."""
+        (self.folder / "result.json").unlink(missing_ok=True)
+
+    def remember(self, result: Result) -> None:
+        write_text(self.folder / "result.json", json.dumps(result | {"key": self.key}, indent=2))
 
     def perform(self) -> Result:
         try:
@@ -74,24 +87,22 @@ class Run:
         except Unsupported as error:
             return {"status": UNSUPPORTED, "error": str(error)}
         except Exception as error:  # one failed run must not stop the others
-            return {"status": FAILED, "error": str(error) if isinstance(error, InputError) else repr(error)}
+            return failure(error)
 
     def _train(self) -> Result:
         started = time.perf_counter()
-        # An earlier result would vouch for files that are about to change.
-        (self.folder / "result.json").unlink(missing_ok=True)
         options = {name: getattr(self, name) for name in ("fold", "test", "seed", "device", "pace")}
         options |= self.settings
-        tracer = train(self.dataset.log, self.model, out=self.folder / "model.skt", progress=False, **options)
+        tracer = train(self.dataset.log, self.model, out=self.folder / MODEL, progress=False, **options)
         training = tracer.training
         assert training is not None
-        result: Result = {"status": DONE, "key": self.key, "valid_auc": training.valid_auc}
+        result: Result = {"status": DONE, "valid_auc": training.valid_auc}
         if self.test:
             if training.test is None:
                 raise InputError(f"{self.dataset.name} has no test students: no fold is -1.")
-            write_table(training.test.answers, self.folder / "predictions.parquet")
+            write_table(training.test.answers, self.folder / PREDICTIONS)
             result |= training.test.to_dict()
-        result |= {
+        return result | {
             "seconds": round(time.perf_counter() - started, 1),
             "epochs": len(training.epoch_seconds),
             "epoch_aucs": training.epoch_aucs,
@@ -99,5 +110,3 @@ class Run:
             "seed": self.seed,
             "settings": asdict(tracer.model.settings),
         }
-        write_text(self.folder / "result.json", json.dumps(result, indent=2))
-        return result

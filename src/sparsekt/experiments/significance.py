@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numba import njit
 
-from sparsekt.experiments.runs import Run
+from sparsekt.experiments.runs import PREDICTIONS, Run
 
 RESAMPLES = 1000
 _COLUMNS = ["dataset", "model", "reference", "folds", "difference", "low", "high"]
@@ -21,9 +21,7 @@ def differences(runs: list[Run], reference: str) -> pd.DataFrame:
     aucs: dict[tuple[str, str], dict[int, np.ndarray]] = defaultdict(dict)
     if any(run.model.name != reference for run in runs):
         for run in runs:
-            aucs[run.dataset.name, run.model.name][run.fold] = resampled_aucs(
-                pd.read_parquet(run.folder / "predictions.parquet")
-            )
+            aucs[run.dataset.name, run.model.name][run.fold] = resampled_aucs(pd.read_parquet(run.folder / PREDICTIONS))
     rows = []
     for (dataset, model), own in aucs.items():
         theirs = aucs.get((dataset, reference), {})

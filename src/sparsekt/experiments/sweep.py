@@ -9,7 +9,7 @@ import pandas as pd
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
 from sparsekt.experiments.benchmark import read_datasets
-from sparsekt.experiments.runner import perform_all
+from sparsekt.experiments.runner import running
 from sparsekt.experiments.runs import DONE, Run
 from sparsekt.figures import sweep_curve
 from sparsekt.files import PathLike
@@ -26,6 +26,7 @@ def sweep(
     seed: int = 0,
     device: str | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> pd.DataFrame:
@@ -52,7 +53,8 @@ def sweep(
         for value in values
         for fold in folds
     ]
-    outcomes = zip(runs, perform_all(runs, workers, progress), strict=True)
+    with running(len(runs), device, workers, ray, progress) as perform_all:
+        outcomes = zip(runs, perform_all(runs), strict=True)
     rows = [result | {name: run.settings[name], "fold": run.fold} for run, result in outcomes]
     results = pd.DataFrame(rows, columns=[name, "fold", "valid_auc", "seconds", "status", "error"])
 

@@ -13,7 +13,7 @@ import pandas as pd
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError, require_extra
 from sparsekt.experiments.benchmark import read_datasets
-from sparsekt.experiments.runner import perform_all
+from sparsekt.experiments.runner import running
 from sparsekt.experiments.runs import DONE, Result, Run
 from sparsekt.files import PathLike, write_text
 from sparsekt.models.registry import ModelName, find_model
@@ -33,6 +33,7 @@ def tune(
     seed: int = 0,
     device: str | None = None,
     workers: int | None = None,
+    ray: str | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> pd.DataFrame:
@@ -51,27 +52,28 @@ def tune(
 
     tried: list[dict[str, Any]] = []
     results: list[Result] = []
-    while len(results) < trials:
-        asked = [study.ask() for _ in range(min(_ROUND, trials - len(results)))]
-        tried += [settings | (_suggest(trial, space) if trial.number else {}) for trial in asked]
-        runs = [
-            Run(
-                label=f"trial {trial.number}",
-                folder=Path(out, "runs", kind.name, f"trial{trial.number}"),
-                dataset=dataset,
-                model=kind,
-                fold=fold,
-                settings=tried[trial.number],
-                seed=seed,
-                device=device,
-                test=False,
-                pace=_median_pace(results),
-            )
-            for trial in asked
-        ]
-        results += perform_all(runs, workers, progress)
-        for trial in asked:
-            study.tell(trial, results[trial.number].get("valid_auc", 0.5))  # a failed trial is as bad as chance
+    with running(trials, device, workers, ray, progress, together=_ROUND) as perform_all:
+        while len(results) < trials:
+            asked = [study.ask() for _ in range(min(_ROUND, trials - len(results)))]
+            tried += [settings | (_suggest(trial, space) if trial.number else {}) for trial in asked]
+            runs = [
+                Run(
+                    label=f"trial {trial.number}",
+                    folder=Path(out, "runs", kind.name, f"trial{trial.number}"),
+                    dataset=dataset,
+                    model=kind,
+                    fold=fold,
+                    settings=tried[trial.number],
+                    seed=seed,
+                    device=device,
+                    test=False,
+                    pace=_median_pace(results),
+                )
+                for trial in asked
+            ]
+            results += perform_all(runs)
+            for trial in asked:
+                study.tell(trial, results[trial.number].get("valid_auc", 0.5))  # a failed trial is as bad as chance
 
     rows = [
         {"trial": number} | result | result.get("settings", tried[number]) | {"epochs": result.get("epochs")}

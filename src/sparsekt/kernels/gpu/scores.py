@@ -52,7 +52,7 @@ def scores_and_derivatives(source, tile, block, form: tl.constexpr):
         pull = -tl.where((distance >= 0) & (factor > _MIN_DECAY), score, 0.0) * factor * reach
         return score * factor, factor * form.scale, pull
     else:  # noqa: RET505  Triton compiles whatever follows a return
-        return score, form.scale, -distance
+        return score, tl.zeros_like(score) + form.scale, -distance
 
 
 @triton.jit

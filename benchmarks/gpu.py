@@ -1,0 +1,100 @@
+"""Everything that the GPU path must show before it is chosen automatically. Exits with 1 if anything falls short.
+
+    python benchmarks/gpu.py data/assist2015
+
+It needs the `dev` extra, and `make peers` with a PyTorch that has CUDA. `--only` picks some of the checks.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import speed
+import torch
+from harness import PYKT_SETTINGS
+
+import sparsekt
+from sparsekt.kernels.choice import SWITCH
+
+SPARSEKT = sys.executable, "-m", "sparsekt"
+
+
+def tests(options, folder):
+    for version in "auto", "triton":
+        suites = ["tests/models/test_contract.py", *["tests/kernels", "tests/training"] * (version == "triton")]
+        code = subprocess.run([sys.executable, "-m", "pytest", "-q", *suites], env=os.environ | {SWITCH: version})
+        yield f"the tests with {SWITCH}={version}: exit code {code.returncode}", code.returncode == 0
+
+
+def start(options, folder):
+    command = *SPARSEKT, "train", options.log, "--out", folder / "start.skt", "--epochs", "1"
+    environment = os.environ | {name: str(folder / name) for name in ("TRITON_CACHE_DIR", "NUMBA_CACHE_DIR")}
+    for run, limit in ("a first", 20), ("a later", 8):
+        began = time.perf_counter()
+        with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+            seconds = [time.perf_counter() - began for line in process.stderr if line.startswith(b"Epoch")]
+        yield f"{run} run ends its first epoch after {seconds[0]:.1f} s (at most {limit})", seconds[0] <= limit
+
+
+def topk(options, folder):
+    for at_once, least in (1, 15), (5, 30):
+        ours, _, peer, _ = speed.compare("sparsekt-topk", options, at_once)
+        yield (
+            f"topK, {at_once} at once: {ours:.3f} s a fold, {peer / ours:.1f}× (at least {least})",
+            peer >= least * ours,
+        )
+
+
+def baselines(options, folder):
+    ratios = []
+    for name in PYKT_SETTINGS:
+        ours, _, peer, _ = speed.compare(name, options)
+        if np.isfinite(peer):
+            ratios.append(peer / ours)
+            yield f"{name}: {ours:.3f} s, {peer / ours:.1f}× (at least 3)", peer >= 3 * ours
+        else:
+            print(f"      {name}: {ours:.3f} s; the peer does not run here")
+    mean = statistics.geometric_mean(ratios)
+    yield f"the geometric mean of {len(ratios)} baselines: {mean:.1f}× (at least 10)", mean >= 10
+
+
+def folds(options, folder):
+    seconds, auc = {}, {}
+    for side, device in ("gpu", options.device), ("cpu", "cpu"):
+        began, where = time.perf_counter(), ("--out", folder / side, "--device", device)
+        subprocess.run([*SPARSEKT, "benchmark", options.log, "--models", "sparsekt-adaptive", *where], check=True)
+        seconds[side], auc[side] = time.perf_counter() - began, pd.read_csv(folder / side / "results.csv").auc.mean()
+    yield f"five folds: {seconds['gpu']:.1f} s (under 45), and {seconds['cpu']:.1f} s on the CPU", seconds["gpu"] < 45
+    yield f"their AUC: {auc['gpu']:.4f}, and {auc['cpu']:.4f} on the CPU", abs(auc["gpu"] - auc["cpu"]) <= 0.001
+
+    model = next(folder.glob("gpu/runs/*/*/fold0/model.skt"))
+    here, there = (sparsekt.load(model, device).predict(options.log).p_correct for device in ("cpu", options.device))
+    gap = (here - there).abs().quantile(0.999)
+    yield f"one model's predictions on both: 99.9% within {gap:.1e} (at most 1e-4)", gap <= 1e-4
+
+
+def main():
+    checks = {check.__name__: check for check in (tests, start, topk, baselines, folds)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    speed.add_options(parser, device="cuda")
+    parser.add_argument("--only", nargs="+", choices=checks, default=checks)
+    options, passed = parser.parse_args(), True
+    os.environ[SWITCH] = "triton"
+    print(torch.cuda.get_device_name(options.device) if options.device != "cpu" else "A dry run", torch.__version__)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.only:
+            for finding, holds in checks[name](options, Path(folder)):
+                print("ok   " if holds else "SHORT", finding, flush=True)
+                passed &= bool(holds)
+    sys.exit(not passed)
+
+
+if __name__ == "__main__":
+    main()
