@@ -21,6 +21,14 @@ def triton_device(monkeypatch):
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+@pytest.fixture
+def use_threads():
+    """Sets PyTorch's number of threads, for one test."""
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("SPARSEKT_DATA")

@@ -3,7 +3,6 @@ import runpy
 from pathlib import Path
 
 import pytest
-import torch
 
 import sparsekt
 
@@ -11,12 +10,9 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture(autouse=True)
-def scratch_folder_and_one_thread(tmp_path, monkeypatch):
+def scratch_folder_and_one_thread(tmp_path, monkeypatch, use_threads):
     monkeypatch.chdir(tmp_path)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)  # so that a benchmark starts no processes
-    yield
-    torch.set_num_threads(threads)
+    use_threads(1)  # so that a benchmark starts no processes
 
 
 @pytest.mark.parametrize(("name", "printed"), [("researcher", "Best: "), ("engineer", "p_if_flipped")])

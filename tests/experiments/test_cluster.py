@@ -13,7 +13,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import torch
 
 import sparsekt
 
@@ -78,12 +77,8 @@ def same_files(first, second):
 
 
 @pytest.fixture
-def one_thread():
-    """As a run has on a cluster."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+def one_thread(use_threads):
+    use_threads(1)  # as a run has on a cluster
 
 
 def test_benchmark_sweep_and_tune_give_the_local_results(cluster, answers, tmp_path, monkeypatch, one_thread):

@@ -61,7 +61,7 @@ def test_the_default_model_reads_only_new_answers(trained, history, monkeypatch)
     monkeypatch.setattr(tracer.model, "encode", lambda batch, *rest: rows.append(len(batch)) or encode(batch, *rest))
     student.observe("q2", True)
     student.predict(["q1", "q3"])
-    assert rows == [3]
+    assert rows == [1]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_a_bad_answer_is_refused_and_leaves_no_trace(trained, answer, message):
 @pytest.mark.parametrize("model", [DEFAULT_MODEL, "sparsekt-topk", "dkt"])
 class TestDecisions:
     def test_mastery_of_a_log_is_each_students_own(self, model, trained, answers, monkeypatch):
-        monkeypatch.setattr("sparsekt.tracing.mastery._ROWS_AT_ONCE", 500)
+        monkeypatch.setattr("sparsekt.training.parts._ROWS_PER_PART", 500)
         at = answers.timestamp.median()
         table = trained(model).mastery(answers, at=at)
         assert (table.columns.tolist(), len(table)) == (["student", "concept", "mastery", "answers"], 60 * 5)
@@ -113,7 +113,9 @@ class TestDecisions:
         narrowed = trained(model).recommend(answers, "s2", count=99, concepts=["angles"], unanswered=True)
         assert set(narrowed.question) == on_angles - set(own.question)
 
-    def test_explain_gives_exact_changes(self, model, trained, history):
+    @pytest.mark.parametrize("rows_per_call", [0, 500], ids=["carried on", "side by side"])
+    def test_explain_gives_exact_changes(self, model, trained, history, rows_per_call, monkeypatch):
+        monkeypatch.setattr("sparsekt.tracing.explain._ROWS_PER_CALL", rows_per_call)
         records = history.to_dict("records")
         student = trained(model).student(records)
         causes = student.explain("q3")
@@ -131,6 +133,14 @@ class TestDecisions:
             assert causes.weight.min() > 0
             assert len(causes) < 100
         assert trained(model).student().explain("q3").empty
+
+
+def test_an_ensemble_explains_a_long_history(quick_train, answers):
+    tracer = quick_train(answers, DEFAULT_MODEL, ensemble=2)
+    records = sparsekt.simulate(1, 900, 30, 5).answers.to_dict("records")
+    cause = tracer.student(records).explain("q3").iloc[0]
+    records[cause.position]["correct"] ^= 1
+    assert cause.p_if_flipped == pytest.approx(tracer.student(records).predict("q3")[0], abs=1e-5)
 
 
 def test_mastery_follows_the_truth(learned):

@@ -1,5 +1,7 @@
 """The `sparsekt` command: arguments in, text out."""
 
+import atexit
+import gc
 import sys
 
 import typer
@@ -23,6 +25,10 @@ for panel, commands in {
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours
+        # Importing PyTorch makes many lasting objects. Searching them for garbage, again and again, takes a second.
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="sparsekt")
     except (InputError, OSError) as error:  # the system's own words name the file and the cause

@@ -18,7 +18,6 @@ from sparsekt.cli.options import (
     Set,
     name_and_value,
     parse_settings,
-    records,
     show,
 )
 from sparsekt.cli.reading import load_log, with_reading_options
@@ -122,7 +121,7 @@ def audit(model: ModelName, settings: Set = None, seed: Seed = 0, device: Device
     (options,) = parse_settings(settings, None, [model]).values()
     checks = sparsekt.audit(model, seed=seed, device=device, **options)
     lines = (f"{'ok  ' if check.passed else 'LEAK'}  {check.check}: {check.finding}" for check in checks.itertuples())
-    show(as_json, {"passed": bool(checks.passed.all()), "checks": records(checks)}, "\n".join(lines))
+    show(as_json, {"passed": bool(checks.passed.all()), "checks": checks}, "\n".join(lines))
     raise typer.Exit(0 if checks.passed.all() else 1)
 
 
@@ -139,7 +138,7 @@ def _folds(text: str) -> list[int]:
 def _finish(as_json: bool, results: Any, out: Path, table: str) -> None:
     from sparsekt.experiments.runs import FAILED
 
-    facts = {"out": str(out), "runs": records(results)}
+    facts = {"out": str(out), "runs": results}
     show(as_json, facts, f"{table}Wrote the results to {out}")
     if failed := (results.status == FAILED).sum():
         typer.echo(f"{failed} of {len(results)} runs failed, as shown above.", err=True)

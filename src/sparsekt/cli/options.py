@@ -83,9 +83,11 @@ def as_text(frame: pd.DataFrame) -> str:
     return frame.to_string(index=False, float_format="%.3f")
 
 
-def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    return json.loads(frame.to_json(orient="records"))
-
-
 def show(as_json: bool, facts: dict[str, Any], text: str) -> None:
-    typer.echo(json.dumps(facts) if as_json else text)
+    typer.echo(json.dumps(facts, default=_records) if as_json else text)
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    from sparsekt.data.write import as_records
+
+    return as_records(frame)

@@ -16,7 +16,6 @@ from sparsekt.cli.options import (
     as_text,
     check_table_out,
     open_both,
-    records,
     save_table,
     show,
 )
@@ -70,7 +69,7 @@ def recommend(
     best = tracer.recommend(
         answers, student, target=target, count=count, concepts=concepts, unanswered=unanswered, at=at
     )
-    show(as_json, {"recommendations": records(best)}, as_text(best) if len(best) else "No question fits.")
+    show(as_json, {"recommendations": best}, as_text(best) if len(best) else "No question fits.")
 
 
 @with_reading_options
@@ -94,7 +93,7 @@ def explain(
     chance = causes.attrs["p_correct"]
     listing = as_text(causes.dropna(axis=1, how="all")) if len(causes) else "No earlier answers."
     text = f"Chance of a right answer: {chance:.3f}\n{listing}"
-    show(as_json, {"p_correct": chance, "answers": records(causes)}, text)
+    show(as_json, {"p_correct": chance, "answers": causes}, text)
 
 
 @with_reading_options

@@ -54,6 +54,15 @@ class Batch:
     def at_asked(self, by_row: Indexable) -> Indexable:
         return by_row if self.asked is None else by_row[self.asked]  # type: ignore[index]
 
+    def answers_only(self) -> tuple[Batch, Ranges]:
+        """Without the unanswered rows, and each row's past in that."""
+        before = torch.nn.functional.pad(self.answered.cumsum(0), (1, 0))
+        rows, start = self.answered.nonzero()[:, 0], before[self.start]
+        by_row = "position", "question", "concepts", "correct", "answered", "time", "features"
+        columns = {name: x[rows.to(x.device)] for name in by_row if (x := getattr(self, name)) is not None}
+        answers = replace(self, offsets=before[self.offsets], start=start[rows], asked=None, **columns)
+        return answers, Ranges(start, start + self.position)
+
     @cached_property
     def past(self) -> Ranges:
         return Ranges(self.start, self.start + self.position)

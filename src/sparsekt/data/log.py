@@ -53,3 +53,18 @@ class Log:
 
     def __repr__(self) -> str:
         return f"<Log {self.source.name}: {len(self):,} answers by {len(self.student_ids):,} students>"
+
+
+def sum_by_concept(
+    sets: NDArray[np.int32], concept_set: NDArray[np.int32], size: int, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """For at least `size` concepts, the sum of the rows' weights, or their number. A row counts for all of its set."""
+    named, by_set = sets != NONE, np.bincount(concept_set, weights, len(sets))
+    return np.bincount(sets[named], by_set[named.nonzero()[0]], size)
+
+
+def stack_sets(first: NDArray[np.int32], second: NDArray[np.int32]) -> NDArray[np.int32]:
+    """One table of concept sets above another."""
+    sets = np.full((len(first) + len(second), max(first.shape[1], second.shape[1])), NONE, np.int32)
+    sets[: len(first), : first.shape[1]], sets[len(first) :, : second.shape[1]] = first, second
+    return sets

@@ -21,6 +21,7 @@ _SECONDS_IN = {"minutes": 60.0, "hours": 3_600.0, "days": 86_400.0}
 _EXCEL_1970, _EXCEL_2000, _EXCEL_2040 = 25_569, 36_526, 51_136
 _DIGITS_OF_A_DATE = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:([0-2]\d)([0-5]\d)([0-5]\d))?$"
 _DECIMAL_COMMA = r"^(\d{4,}|0),(\d+)$|^(\d+),(\d\d?|\d{4,})$"  # but not 1,234, which could be thousands
+_NUMBER = re.compile(NUMBER)
 _NO_TIME = {form for word in NO_VALUE for form in (word, word.upper(), word.title())} | {"NaN", "NaT"}
 
 
@@ -49,7 +50,7 @@ def read_times(column: Column, reading: Reading, like: Reading) -> tuple[Floats 
 def parse_moment(value: str | float | date | np.datetime64, reading: Reading) -> float:
     """Seconds on the scale of `Log.time`, from ISO text, a datetime, or a number in the log's unit."""
     text = str(value).strip()
-    if re.fullmatch(NUMBER, text) and (reading.time_unit or not re.match(_DIGITS_OF_A_DATE, text)):
+    if _NUMBER.fullmatch(text) and (reading.time_unit or not re.match(_DIGITS_OF_A_DATE, text)):
         unit = reading.time_unit or _unit_of(float(text))
         seconds = _in_seconds(np.array([float(text)]), unit, reading).item()
         if abs(seconds) >= LATEST_DATE:

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sparsekt.data.history import UNKNOWN, History
-from sparsekt.data.log import NONE, Log
+from sparsekt.data.log import NONE, Log, stack_sets
 from sparsekt.data.split import Rows
 from sparsekt.errors import InputError
 
@@ -58,9 +58,7 @@ class Vocabulary:
             return History(log.offsets, question, question, self.question_concepts, log.correct, log.time)
 
         given = _lookup(self.concepts, log.concept_ids, NONE)[log.concept_sets]
-        usual = self.question_concepts
-        sets = np.full((len(given) + len(usual), max(given.shape[1], usual.shape[1])), NONE, np.int32)
-        sets[: len(given), : given.shape[1]], sets[len(given) :, : usual.shape[1]] = given, usual
+        sets = stack_sets(given, self.question_concepts)
         sets[:, 0] = np.maximum(sets[:, 0], UNKNOWN)
         concept_set = np.where((given[:, 0] != NONE)[log.concept_set], log.concept_set, len(given) + question)
         item = log.question if self.questions else None
@@ -75,7 +73,13 @@ class Vocabulary:
         if concepts or not self.questions:
             named = concepts or [str(question)]
             return index, tuple(self.concept_index.get(concept, UNKNOWN) for concept in named)
-        return index, tuple(concept for concept in self.question_concepts[index].tolist() if concept != NONE)
+        if index not in self._usual:
+            self._usual[index] = tuple(concept for concept in self.question_concepts[index].tolist() if concept != NONE)
+        return index, self._usual[index]
+
+    @cached_property
+    def _usual(self) -> dict[int, tuple[int, ...]]:
+        return {}
 
     @cached_property
     def question_index(self) -> dict[str | None, int]:

@@ -85,6 +85,11 @@ def as_dates(seconds: np.ndarray) -> pd.Series:
     return pa.array(micros // size, pa.timestamp(unit, "UTC"), mask=np.isnan(seconds)).to_pandas()
 
 
+def as_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Fit for JSON: a missing value is None."""
+    return frame.astype(object).where(frame.notna(), None).to_dict("records")
+
+
 def _write_csv(table: pa.Table, out: Any) -> None:
     header = io.StringIO()
     csv.writer(header).writerow(guard(pa.array(table.column_names, pa.string())).to_pylist())

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from sparsekt.data.history import History
-from sparsekt.data.log import NONE, Log
+from sparsekt.data.log import NONE, Log, sum_by_concept
 from sparsekt.data.sequences import Indices
 from sparsekt.data.split import count_by_student
 from sparsekt.data.tables.column import join_items, split_items
@@ -88,9 +88,7 @@ def _extremes(tracer: Tracer, log: Log) -> dict[str, Any]:
 
     found, outcomes = {}, (log.correct >= 0, log.correct == 1)
     if len(log.concept_ids):
-        sets, named = log.concept_sets, log.concept_sets != NONE
-        by_set = (np.bincount(log.concept_set[rows], minlength=len(sets))[named.nonzero()[0]] for rows in outcomes)
-        counts = (np.bincount(sets[named], count, len(log.concept_ids)) for count in by_set)
+        counts = (sum_by_concept(log.concept_sets, log.concept_set[rows], len(log.concept_ids)) for rows in outcomes)
         found["concepts"] = ranked(tracer.name_concepts(list(log.concept_ids), log), *counts)
     if len(log.question_ids):
         asked = (log.question[rows & (log.question != NONE)] for rows in outcomes)

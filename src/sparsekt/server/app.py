@@ -1,17 +1,18 @@
 """The endpoints. The server keeps no student data: each request brings the history."""
 
+import gc
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
 from typing import Any
 
 import anyio.to_thread
-import pandas as pd
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
+from sparsekt.data.write import as_records
 from sparsekt.errors import InputError
 from sparsekt.server import schema
 from sparsekt.server.guard import Guard
@@ -31,6 +32,7 @@ def create_app(tracer: Tracer, token: str | None = None) -> FastAPI:
         student = tracer.student([{"concepts": [concept], "correct": True}])
         student.predict([{"concepts": [concept]}])
         student.explain(concepts=[concept])
+        gc.freeze()  # or a long history, with its many objects, sets off searches through all of PyTorch's
         yield
 
     app = FastAPI(title="sparsekt", version=version("sparsekt"), description=__doc__, lifespan=warm_up)
@@ -56,7 +58,7 @@ def create_app(tracer: Tracer, token: str | None = None) -> FastAPI:
     def mastery(request: schema.Request) -> dict[str, Any]:
         """For each concept, the chance of answering a typical question on it."""
         student, items = _student(tracer, request)
-        return {"mastery": _records(student.mastery(request.at))} | _unknown(tracer, items)
+        return {"mastery": as_records(student.mastery(request.at))} | _unknown(tracer, items)
 
     @model.post("/recommend", response_model=schema.Recommendations)
     def recommend(request: schema.RecommendRequest) -> dict[str, Any]:
@@ -64,7 +66,7 @@ def create_app(tracer: Tracer, token: str | None = None) -> FastAPI:
         student, items = _student(tracer, request)
         with _field("concepts"):
             best = student.recommend(**request.model_dump(exclude={"history"}))
-        return {"recommendations": _records(best)} | _unknown(tracer, items)
+        return {"recommendations": as_records(best)} | _unknown(tracer, items)
 
     @model.post("/explain", response_model=schema.Explanation)
     def explain(request: schema.ExplainRequest) -> dict[str, Any]:
@@ -73,7 +75,7 @@ def create_app(tracer: Tracer, token: str | None = None) -> FastAPI:
         with _field("question"):
             items.append(read_item(tracer.reading, request.question, request.concepts))
         causes = student.explain(request.question, concepts=request.concepts, at=request.at)
-        return {"p_correct": causes.attrs["p_correct"], "answers": _records(causes)} | _unknown(tracer, items)
+        return {"p_correct": causes.attrs["p_correct"], "answers": as_records(causes)} | _unknown(tracer, items)
 
     app.include_router(model)
     return app
@@ -112,10 +114,6 @@ def _field(name: str) -> Iterator[None]:
 def _unknown(tracer: Tracer, items: list[Item]) -> dict[str, Any]:
     questions = (item.question for item in items if item.question is not None)
     return {"unknown": tracer.vocabulary.unknown(questions, (concept for item in items for concept in item.concepts))}
-
-
-def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    return frame.astype(object).where(frame.notna(), None).to_dict("records")
 
 
 def _name_the_fields(_: Any, error: Any) -> JSONResponse:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsekt.data.history import History
+from sparsekt.data.log import sum_by_concept
 from sparsekt.data.vocabulary import Vocabulary
 
 
@@ -21,13 +22,11 @@ class Averages:
 
     @classmethod
     def learn(cls, train: History, vocabulary: Vocabulary) -> Averages:
-        def count(index: NDArray[np.int32], size: int) -> NDArray[np.int64]:
-            return np.stack([np.bincount(part, minlength=size) for part in (index, index[train.correct == 1])], 1)
-
-        sets, by_set = train.concept_sets, count(train.concept_set, len(train.concept_sets))
-        concepts = np.zeros((len(vocabulary.concept_labels) + 1, 2), np.int64)
-        np.add.at(concepts, sets[sets >= 0], by_set[np.nonzero(sets >= 0)[0]])
-        return cls(count(train.question, len(vocabulary.questions) + 1), concepts)
+        questions, concepts = len(vocabulary.questions) + 1, len(vocabulary.concept_labels) + 1
+        outcomes = train.answered, train.correct == 1
+        by_question = [np.bincount(train.question[rows], minlength=questions) for rows in outcomes]
+        by_concept = [sum_by_concept(train.concept_sets, train.concept_set[rows], concepts) for rows in outcomes]
+        return cls(np.stack(by_question, 1), np.stack(by_concept, 1).astype(np.int64))
 
     @cached_property
     def by_concept(self) -> NDArray[np.float64]:

@@ -100,6 +100,8 @@ def known_concepts(vocabulary: Vocabulary, reading: Reading, concepts: Any) -> l
 
 
 def read_concepts(concepts: Any, reading: Reading) -> tuple[str, ...]:
+    if concepts is None:
+        return ()
     if isinstance(concepts, str) or not isinstance(concepts, Iterable):
         concepts = split_items(read_id(concepts) or "", reading.concept_separator or ";")
     return tuple(dict.fromkeys(filter(None, map(read_id, concepts))))
@@ -114,4 +116,5 @@ def read_id(value: Any) -> str | None:
 
 
 def seconds(moment: Moment | None, reading: Reading) -> float:
-    return math.nan if moment is None or pd.isna(moment) else parse_moment(moment, reading)
+    absent = moment is None or (not isinstance(moment, str) and pd.isna(moment))
+    return math.nan if absent else parse_moment(moment, reading)  # type: ignore[arg-type]

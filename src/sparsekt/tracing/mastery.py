@@ -6,22 +6,21 @@ a wrong answer. So its log-odds are mixed with a Rasch estimate, which only ever
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sparsekt.data.history import UNKNOWN, History
-from sparsekt.data.log import NONE, UNANSWERED
+from sparsekt.data.log import NONE, UNANSWERED, stack_sets
 from sparsekt.data.sequences import Indices
 from sparsekt.errors import InputError
 from sparsekt.models.base import Model
 from sparsekt.tracing.averages import Averages
+from sparsekt.training.parts import by_parts
 from sparsekt.training.scoring import predict
 
 MAX_ROWS = 50_000_000  # students × concepts
-_ROWS_AT_ONCE = 1 << 18
 _RASCH_SHARE = 0.6
 _PRIOR = 1.5  # the precision of an ability before any answers, each of which adds at most 0.25
 _MOST_ABILITY = 3.0  # log-odds; a single Newton step overshoots beyond this
@@ -41,13 +40,11 @@ class Probes(NamedTuple):
 def ask(model: Model, averages: Averages, history: History, probes: Probes) -> Columns:
     """`mastery`, and the `answers` on the concept so far. Every row of the history must be answered."""
     sets, before = history.concept_sets, history.offsets[probes.student] + probes.position
-    single = np.full((model.sizes.concepts, sets.shape[1]), NONE, np.int32)
-    single[:, 0] = np.arange(model.sizes.concepts)
     asked = History(
         offsets=history.offsets + np.searchsorted(probes.student, np.arange(len(history.offsets))),
         question=np.insert(history.question, before, UNKNOWN),
         concept_set=np.insert(history.concept_set, before, len(sets) + probes.concept),
-        concept_sets=np.concatenate([sets, single]),
+        concept_sets=stack_sets(sets, np.arange(model.sizes.concepts, dtype=np.int32)[:, None]),
         correct=np.insert(history.correct, before, UNANSWERED),
         time=None if history.time is None else np.insert(history.time, before, probes.time),
         item=None if history.item is None else np.insert(history.item, before, NONE),
@@ -86,14 +83,18 @@ def now(history: History, concepts: Indices, at: float) -> Probes:
 def current(model: Model, averages: Averages, history: History, concepts: Indices, at: float) -> Iterator[Columns]:
     if (rows := (len(history.offsets) - 1) * len(concepts)) > MAX_ROWS:
         raise InputError(f"Students × concepts is {rows:,}, and the limit is {MAX_ROWS:,}. Name some with --concepts.")
-    for first, part in _parts(history, len(concepts)):
+
+    def ask_part(first: int, part: History) -> Columns:
         probes = now(part, concepts, at)
-        yield {"student": first + probes.student, "concept": probes.concept} | ask(model, averages, part, probes)
+        return {"student": first + probes.student, "concept": probes.concept} | ask(model, averages, part, probes)
+
+    return by_parts(model, history, ask_part, added=len(concepts))
 
 
 def over_time(model: Model, averages: Averages, history: History, concepts: Indices) -> Iterator[Columns]:
     """Just after each answer, the mastery of its concepts."""
-    for first, part in _parts(history, 0):
+
+    def ask_part(first: int, part: History) -> Columns:
         row, concept = _practice(part)
         row, concept = row[wanted := np.isin(concept, concepts)], concept[wanted]
         student, position = part.student[row].astype(np.int64), part.position[row]
@@ -101,7 +102,9 @@ def over_time(model: Model, averages: Averages, history: History, concepts: Indi
         columns: Columns = {"student": first + student, "position": position}
         if part.time is not None:
             columns["timestamp"] = time
-        yield columns | {"concept": concept} | ask(model, averages, part, Probes(student, position + 1, concept, time))
+        return columns | {"concept": concept} | ask(model, averages, part, Probes(student, position + 1, concept, time))
+
+    return by_parts(model, history, ask_part)
 
 
 def _practice(history: History) -> tuple[Indices, Indices]:
@@ -118,10 +121,3 @@ def _sums(values: np.ndarray, start: Indices, stop: Indices) -> np.ndarray:
 def _log_odds(chance: np.ndarray) -> NDArray[np.float64]:
     chance = chance.astype(np.float64).clip(1e-4, 1 - 1e-4)
     return np.log(chance / (1 - chance))
-
-
-def _parts(history: History, rows_added_per_student: int) -> Iterator[tuple[int, History]]:
-    offsets = history.offsets
-    part = (offsets[:-1] + rows_added_per_student * np.arange(len(offsets) - 1)) // _ROWS_AT_ONCE
-    for start, stop in pairwise([*np.flatnonzero(np.diff(part, prepend=-1)), len(part)]):
-        yield start, history.take(slice(offsets[start], offsets[stop]), np.diff(offsets[start : stop + 1]))

@@ -6,14 +6,14 @@ import math
 import threading
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from sparsekt.data.history import History
+from sparsekt.data.history import UNKNOWN, History
 from sparsekt.data.log import NONE, UNANSWERED
 from sparsekt.data.tables.column import join_items
 from sparsekt.errors import InputError
@@ -32,22 +32,14 @@ from sparsekt.tracing.items import (
     read_item,
     seconds,
 )
+from sparsekt.tracing.rows import Row, followed_by, history_of
 from sparsekt.training.device import IN_USE, short_of_memory
+from sparsekt.training.scoring import chances_of
 
 if TYPE_CHECKING:
     from sparsekt.tracing.tracer import Tracer
 
 _CANDIDATES_AT_ONCE = 8192
-
-
-class _Row(NamedTuple):
-    """In the model's terms; see `History`."""
-
-    question: int
-    concepts: tuple[int, ...]
-    correct: int
-    time: float
-    item: int
 
 
 class Student:
@@ -56,7 +48,7 @@ class Student:
     def __init__(self, tracer: Tracer, answers: Sequence[Answer] = (), until: float = math.nan) -> None:
         self._tracer, self._follower, self._lock = tracer, tracer.model.follower(), threading.RLock()
         self._items: list[Item] = []
-        self._rows: list[_Row] = []
+        self._rows: list[Row] = []
         self._met: dict[str | None, int] = {}  # a number for each question answered
         for item, correct in takewhile(lambda answer: not answer[0].time > until, in_order(answers)):
             self._add(item, correct)
@@ -88,15 +80,19 @@ class Student:
         listed: Any = candidates if several else [candidates]
         return self.predict_items([read_candidate(self._tracer.reading, candidate, at) for candidate in listed])
 
+    def predict_items(self, items: list[Item]) -> NDArray[np.float64]:
+        with self._lock:
+            return self._predict(self._unanswered(items))
+
     @torch.inference_mode()
     @short_of_memory(IN_USE)
-    def predict_items(self, items: list[Item]) -> NDArray[np.float64]:
-        chances = np.empty(len(items))
-        with self._lock:
-            for first in range(0, len(items), _CANDIDATES_AT_ONCE):
-                these = slice(first, first + _CANDIDATES_AT_ONCE)
-                recent = self._history(self._follower.first_needed(len(self._rows)), items[these])
-                chances[these] = self._follower.logits(recent).cpu().double().sigmoid().numpy()
+    def _predict(self, candidates: History) -> NDArray[np.float64]:
+        chances = np.empty(len(candidates))
+        for first in range(0, len(candidates), _CANDIDATES_AT_ONCE):
+            these = slice(first, first + _CANDIDATES_AT_ONCE)
+            some = candidates.take(these, np.array([len(chances[these])]))
+            recent = self._history(self._follower.first_needed(len(self._rows)), some)
+            chances[these] = chances_of(self._follower.logits(recent))
         return chances
 
     def mastery(self, at: Moment | None = None) -> pd.DataFrame:
@@ -104,7 +100,7 @@ class Student:
         concepts, time = self._tracer.vocabulary.concept_labels, seconds(at, self._tracer.reading)
         items = [Item(None, (concept,), time) for concept in concepts]
         with self._lock:
-            history = self._history(0, items[:1]).take(slice(-1), np.array([len(self._rows)]))
+            history = history_of(self._rows)
             chances = self.predict_items(items)
         probes = mastery.now(history, np.arange(1, len(concepts) + 1), time)
         return pd.DataFrame({"concept": concepts} | mastery.steady(chances, self._tracer.averages, history, probes))
@@ -123,23 +119,25 @@ class Student:
             raise InputError(f"The target must be from 0 to 1 and the count at least 1, not {target} and {count}.")
         vocabulary, time = self._tracer.vocabulary, seconds(at, self._tracer.reading)
         ids = vocabulary.questions or vocabulary.concepts
-        sets = vocabulary.question_concepts[1:] if vocabulary.questions else np.arange(1, len(ids) + 1)[:, None]
-        allowed = np.ones(len(ids), bool)
+        index = np.arange(len(ids) + 1, dtype=np.int32)
+        sets = vocabulary.question_concepts if vocabulary.questions else index[:, None]
+        allowed = index != UNKNOWN
         if concepts:
             allowed &= np.isin(sets, known_concepts(vocabulary, self._tracer.reading, concepts)).any(1)
-        if unanswered:
-            done = (
-                [row.question for row in self._rows]
-                if vocabulary.questions
-                else [concept for row in self._rows for concept in row.concepts]
-            )
-            allowed &= ~np.isin(np.arange(1, len(ids) + 1), done)
-
-        chosen = np.flatnonzero(allowed)
-        chances = self.predict_items([Item(ids[index], (), time) for index in chosen])
+        with self._lock:
+            item = np.full(len(index), NONE, np.int32)
+            item[[row.question for row in self._rows]] = [row.item for row in self._rows]
+            if unanswered and vocabulary.questions:
+                allowed[[row.question for row in self._rows]] = False
+            elif unanswered:
+                allowed[[concept for row in self._rows for concept in row.concepts]] = False
+            chosen = index[allowed]
+            question = chosen if vocabulary.questions else np.full_like(chosen, UNKNOWN)
+            blank = np.full(len(chosen), UNANSWERED, np.int8), np.full(len(chosen), time)
+            chances = self._predict(History(np.array([0, len(chosen)]), question, chosen, sets, *blank, item[chosen]))
         best = np.argsort(np.abs(chances - target), kind="stable")[:count]
         columns = {
-            "question": [ids[index] for index in chosen[best]],
+            "question": [ids[each - 1] for each in chosen[best]],
             "concepts": list(map(self._label, sets[chosen[best]])),
         }
         return pd.DataFrame(columns | {"p_correct": chances[best]})
@@ -158,7 +156,7 @@ class Student:
         model = self._tracer.model
         with self._lock:
             first = Follower(model).first_needed(len(self._rows))  # flips need the whole context, not a carried state
-            history = self._history(first, [item])
+            history = self._history(first, self._unanswered([item]))
         chance, kept, weights, flipped = attention_and_flips(model, history)
         items, rows = ([each[first + index] for index in kept] for each in (self._items, self._rows))
         frame = pd.DataFrame(
@@ -181,20 +179,14 @@ class Student:
     def _label(self, concepts: Iterable[int]) -> str:
         return join_items(self._tracer.vocabulary.concept_labels[index - 1] for index in concepts if index > 0)
 
-    def _encode(self, item: Item, correct: int) -> _Row:
+    def _encode(self, item: Item, correct: int) -> Row:
         question, concepts = self._tracer.vocabulary.encode_one(item.question, item.concepts)
-        return _Row(question, concepts, correct, item.time, self._met.get(item.question, NONE))
+        return Row(question, concepts, correct, item.time, self._met.get(item.question, NONE))
 
-    def _history(self, first: int, candidates: list[Item]) -> History:
-        rows = self._rows[first:] + [self._encode(item, UNANSWERED) for item in candidates]
-        question, concepts, correct, time, item = zip(*rows, strict=True)
-        most = max(map(len, concepts))
-        return History(
-            offsets=np.array([0, len(rows)]),
-            question=np.array(question, np.int32),
-            concept_set=np.arange(len(rows), dtype=np.int32),
-            concept_sets=np.array([each + (NONE,) * (most - len(each)) for each in concepts], np.int32),
-            correct=np.array(correct, np.int8),
-            time=np.array(time),
-            item=np.array(item, np.int32) if self._tracer.model.sizes.questions else None,
+    def _history(self, first: int, candidates: History) -> History:
+        return followed_by(
+            history_of(self._rows[first:]), candidates, with_items=self._tracer.model.sizes.questions > 0
         )
+
+    def _unanswered(self, items: list[Item]) -> History:
+        return history_of([self._encode(item, UNANSWERED) for item in items])

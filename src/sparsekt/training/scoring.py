@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from sparsekt.data.batch import Batch, cut
 from sparsekt.data.history import History
 from sparsekt.data.sequences import Indices, Sequences, windows
-from sparsekt.data.split import Rows
+from sparsekt.data.split import Rows, count_by_student
 from sparsekt.models.base import Model
 from sparsekt.training.device import IN_USE, short_of_memory
+from sparsekt.training.parts import by_parts
 
 _ROWS_ON_A_CPU, _ROWS_ON_A_GPU = 8192, 32768  # a batch: to stay in the cache, and to make few launches
 
@@ -31,10 +33,24 @@ def run(model: Model, history: History, plans: Iterable[Sequences]) -> NDArray[n
     """The chance of a right answer in each row of an annotated history, or NaN if no sequence asks for it."""
     probability = np.full(len(history), np.nan, np.float32)
     for batch, rows in batches(model, history, plans):
-        probability[rows] = model(batch).cpu().double().sigmoid().numpy()
+        probability[rows] = chances_of(model(batch))
     return probability
 
 
 def predict(model: Model, history: History, wanted: Rows) -> NDArray[np.float32]:
     """What "prediction" means everywhere: each wanted row from as many earlier answers as the model takes."""
-    return run(model, model.annotate(history), windows(history, wanted, model.context))[wanted]
+
+    def predict_part(first: int, part: History) -> NDArray[np.float32]:
+        rows = wanted[history.offsets[first] :][: len(part)]
+        if not rows.all():  # leave out the students of whom nothing is wanted
+            needed = part.by_row(count_by_student(part.offsets, rows) > 0)
+            part, rows = part.subset(needed), rows[needed]
+        if not len(part):
+            return np.empty(0, np.float32)
+        return run(model, model.annotate(part), windows(part, rows, model.context))[rows]
+
+    return np.concatenate(list(by_parts(model, history, predict_part)))
+
+
+def chances_of(logits: Tensor) -> NDArray[np.float64]:
+    return logits.cpu().double().sigmoid().numpy()

@@ -1,11 +1,14 @@
 """How hard each question is, from other students' answers."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from sparsekt.data.history import UNKNOWN, History
+from sparsekt.data.log import sum_by_concept
 from sparsekt.models.base import Sizes
 
 # The columns of `Difficulty.describe`. The first two add up to the log-odds for an average student.
@@ -48,22 +51,24 @@ class Difficulty(nn.Module):
         self.overall.fill_(np.log((right.sum() + 1) / (len(right) - right.sum() + 1)))
         logit = np.full(len(train), float(self.overall), np.float32)
 
-        def sums(key: np.ndarray, size: int) -> np.ndarray:
+        def terms() -> tuple[np.ndarray, np.ndarray]:
             chance = 1 / (1 + np.exp(-logit))
-            return np.stack([np.bincount(key, term, size) for term in (right - chance, chance * (1 - chance))])
+            return right - chance, chance * (1 - chance)
 
-        def by_concept(by_set: np.ndarray) -> np.ndarray:
-            return np.bincount(sets[named], by_set[named.nonzero()[0]], len(self.concept))
+        def sums(key: np.ndarray, size: int) -> list[np.ndarray]:
+            return [np.bincount(key, term, size) for term in terms()]
+
+        by_concept = partial(sum_by_concept, sets, train.concept_set, len(self.concept))
 
         student = train.student
         concept, question, ability = (np.zeros(size) for size in (len(self.concept), self.items, student[-1] + 1))
         for _ in range(_ROUNDS):
-            step = _newton(concept, np.stack([*map(by_concept, sums(train.concept_set, len(sets)))]), PRIOR)
+            step = _newton(concept, [*map(by_concept, terms())], PRIOR)
             logit += step[sets].mean(1, where=named)[train.concept_set]
             if self.has_questions:
                 logit += _newton(question, sums(train.question, self.items), PRIOR)[train.question]
             logit += _newton(ability, sums(student, len(ability)), PRIOR)[student]
-        _store(self.concept, concept, by_concept(np.bincount(train.concept_set, minlength=len(sets))))
+        _store(self.concept, concept, by_concept())
         if self.has_questions:
             _store(self.question, question, np.bincount(train.question, minlength=self.items))
 
@@ -93,7 +98,7 @@ class Difficulty(nn.Module):
         return result_key, (result_key * self.items + item[previous] * started) % len(self.after_question)
 
 
-def _newton(effect: np.ndarray, derivatives: np.ndarray, prior: float) -> NDArray[np.float32]:
+def _newton(effect: np.ndarray, derivatives: list[np.ndarray], prior: float) -> NDArray[np.float32]:
     """Move the effects, and return the step."""
     slope, curvature = derivatives
     step = np.clip((slope - prior * effect) / (curvature + prior), -1.5, 1.5)

@@ -107,8 +107,13 @@ class SparseKTAdaptive(Model):
 
     def forward(self, batch: Batch) -> Tensor:
         features = self.features(batch)
-        trace = self.encode(batch, features)
-        return self.predict(trace, batch.at_asked(batch.past), batch.at_asked(trace.x), batch.at_asked(features))
+        x, trust = self.describe(batch, features)
+        if self.training or batch.answered.all():
+            trace, past = self.encode(batch, features, x, trust), batch.past
+        else:  # candidates leave no trace, and may be most of the rows
+            (answers, past), rows = batch.answers_only(), batch.answered.nonzero()[:, 0]
+            trace = self.encode(answers, *(each.index_select(0, rows) for each in (features, x, trust)))
+        return self.predict(trace, batch.at_asked(past), batch.at_asked(x), batch.at_asked(features))
 
     def features(self, batch: Batch) -> Tensor:
         """Training withholds some questions and times, as live use may."""
@@ -123,15 +128,20 @@ class SparseKTAdaptive(Model):
             features[:, recall.TIME : recall.OWN_ANSWER] *= timed & (by_row > 0.05)
         return features
 
-    def encode(self, batch: Batch, features: Tensor, state: Tensor | None = None) -> Trace:
-        facts, own_answer = features.tensor_split([recall.OWN_ANSWER], 1)
+    def describe(self, batch: Batch, features: Tensor) -> tuple[Tensor, Tensor]:
+        """x, and the trust in each row's concepts."""
+        facts = features[:, : recall.OWN_ANSWER]
         if self.question:
             trust = self._trust(features[:, difficulty.SUPPORT])
             facts = torch.cat([facts, dense(self.question(batch.question)) * trust], 1)
         trust = self._trust(embed(self.difficulty.concept, batch.concepts)[:, 1])
-        x = torch.addcmul(self.facts(facts), dense(self.concept(batch.concepts)), trust)
+        return torch.addcmul(self.facts(facts), dense(self.concept(batch.concepts)), trust), trust
+
+    def encode(self, batch: Batch, features: Tensor, x: Tensor, trust: Tensor, state: Tensor | None = None) -> Trace:
+        if not len(batch):
+            return Trace(x, x, x)
         if_right = x * batch.correct[:, None]
-        y = self.outcome(torch.cat([if_right, x - if_right, own_answer], 1))
+        y = self.outcome(torch.cat([if_right, x - if_right, features[:, recall.OWN_ANSWER :]], 1))
         y = torch.addcmul(y, dense(self.interaction(batch.interactions)), trust)
         h = self.gru(drop(y, self.dropout), batch.offsets, state)
         return Trace(x, h, self.memory_norm(h, y))
@@ -171,13 +181,14 @@ class _Carried(Follower):
     def logits(self, recent: History) -> Tensor:
         model, new = self.model, np.arange(len(recent)) >= (self.answers > 0)
         rows = model.recall(recent.subset(new), model.difficulty.describe(recent)[new], self.tallies)
-        batch, carried = cut(rows, whole(rows)).to(model.device), len(self.trace.x)
+        batch, count = cut(rows, whole(rows)).to(model.device), int(rows.answered.sum())
         features = model.features(batch)
-        added = model.encode(batch, features, self.trace.h[-1:] if carried else None)
-
-        count = int(rows.answered.sum())
-        self.answers += count
-        joined = (torch.cat([old, fresh[:count]]) for old, fresh in zip(self.trace, added, strict=True))
-        self.trace = Trace(*(each[-model.settings.window :].clone() for each in joined))
+        x, trust = model.describe(batch, features)
+        if count:
+            answers, state = batch.answers_only()[0], self.trace.h[-1:] if self.answers else None
+            added = model.encode(answers, features[:count], x[:count], trust[:count], state)
+            joined = map(torch.cat, zip(self.trace, added, strict=True))
+            self.trace = Trace(*(each[-model.settings.window :].clone() for each in joined))
+            self.answers += count
         start = batch.start[count:]
-        return model.predict(self.trace, Ranges(start, start + len(self.trace.x)), added.x[count:], features[count:])
+        return model.predict(self.trace, Ranges(start, start + len(self.trace.x)), x[count:], features[count:])
