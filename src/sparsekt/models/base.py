@@ -37,6 +37,7 @@ class Model(nn.Module):
     # Whether a training step can be replayed as a CUDA graph: it never waits for the device, and its loss leaves out
     # the rows that `batch.counted` does. Ours can. It is not inherited, as a subclass may do either.
     replayable: ClassVar[bool] = False
+    scoring_rows: int = 8192  # in a batch outside training; so few stay in the cache
     warm_up: int = 0  # earlier answers that lead each training chunk; with any, its borders move each epoch
 
     def __init_subclass__(cls) -> None:

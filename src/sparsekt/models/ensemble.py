@@ -16,7 +16,7 @@ class Ensemble(Model):
         first = members[0]
         super().__init__(first.settings, first.sizes)
         self.members, self.networks = members, nn.ModuleList(members)
-        self.name, self.context = first.name, first.context
+        self.name, self.context, self.scoring_rows = first.name, first.context, first.scoring_rows
 
     def annotate(self, history: History) -> History:
         return self.members[0].annotate(history)  # statistics depend on the answers, not on the seed

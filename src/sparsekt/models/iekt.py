@@ -62,6 +62,7 @@ class IEKT(Model):
     name = "iekt"
     Settings = IEKTSettings
     needs_questions = True
+    scoring_rows = 1 << 17  # each step takes one row of each sequence
 
     def __init__(self, settings: IEKTSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)

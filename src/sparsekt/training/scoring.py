@@ -15,14 +15,14 @@ from sparsekt.models.base import Model
 from sparsekt.training.device import IN_USE, short_of_memory
 from sparsekt.training.parts import by_parts
 
-_ROWS_ON_A_CPU, _ROWS_ON_A_GPU = 8192, 32768  # a batch: to stay in the cache, and to make few launches
+_LARGER_ON_A_GPU = 4  # for fewer launches
 
 
 def batches(model: Model, history: History, plans: Iterable[Sequences]) -> Iterator[tuple[Batch, Indices]]:
     """Each batch, with the history's row behind each of its asked rows."""
     device = model.device
     for sequences in plans:
-        for group in sequences.groups(_ROWS_ON_A_CPU if device.type == "cpu" else _ROWS_ON_A_GPU):
+        for group in sequences.groups(model.scoring_rows * (1 if device.type == "cpu" else _LARGER_ON_A_GPU)):
             rows, asked = group.rows()
             yield cut(history, group).to(device), rows[asked]
 
