@@ -30,12 +30,12 @@ class Recent(Model):
     def __init__(self, settings, sizes):
         super().__init__(settings, sizes)
         width = settings.width
-        self.concept, self.interaction = (Embedding(sizes.concepts, width), Embedding(2 * sizes.concepts, width))
+        self.concept, self.interaction = Embedding(sizes.concepts, width), Embedding(2 * sizes.concepts, width)
         self.slope = torch.nn.Parameter(torch.tensor([0.1]))
         self.head = Head(width, width, width, dropout=0.1)
 
     def forward(self, batch):
-        x, y = (dense(self.concept(batch.concepts)), dense(self.interaction(batch.interactions)))  # (rows, width)
+        x, y = dense(self.concept(batch.concepts)), dense(self.interaction(batch.interactions))  # (rows, width)
         asked, past = batch.at_asked(x), batch.at_asked(batch.past)
         recalled = attend(asked, x, y, past, heads=1, rule=Rule(Selection.TOPK, self.settings.k), slope=self.slope)
         return self.head(recalled, asked)  # a logit for each asked row

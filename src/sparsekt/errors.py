@@ -19,4 +19,4 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 def require_extra(extra: str, *modules: str) -> None:
     if not all(map(find_spec, modules)):
-        raise InputError(f"This needs the `{extra}` extra. In the project's folder: pip install '.[{extra}]'")
+        raise InputError(f"This needs sparsekt's `{extra}` extra. Add it with: pip install {' '.join(modules)}")

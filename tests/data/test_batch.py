@@ -19,7 +19,7 @@ def contexts(history, plans):
     for plan in plans:
         for group in plan.groups(3000):
             batch = cut(history, group)
-            question, start, stop = (batch.question.tolist(), batch.past.start.tolist(), batch.past.stop.tolist())
+            question, start, stop = batch.question.tolist(), batch.past.start.tolist(), batch.past.stop.tolist()
             for row in range(len(batch)) if batch.asked is None else batch.asked.tolist():
                 yield question[row], question[start[row] : stop[row]]
 
@@ -31,7 +31,7 @@ def test_windows_give_each_wanted_row_its_earlier_answers(seed, context, monkeyp
     rng = np.random.default_rng(seed)
     history = random_history(rng, unanswered=[0, 0.1, 0.9][seed % 3])
     wanted = rng.random(len(history)) < [1, 0.5, 0.02][seed // 3]
-    found, first = (dict(contexts(history, windows(history, wanted, context))), history.by_row(history.offsets[:-1]))
+    found, first = dict(contexts(history, windows(history, wanted, context))), history.by_row(history.offsets[:-1])
     for row in np.flatnonzero(wanted):
         earlier = first[row] + np.flatnonzero(history.answered[first[row] : row])
         assert found[row] == earlier[-(context or len(history)) :].tolist()

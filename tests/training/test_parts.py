@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import sparsekt
+from sparsekt.models.dkt import DKT
 from sparsekt.training import parts
 
 
@@ -27,6 +28,19 @@ def test_parts_on_threads_give_what_one_pass_gives(trained, answers, model, monk
     monkeypatch.setattr(parts, "_ROWS_PER_PART", 100)
     for use, expected in zip(uses, whole, strict=True):
         pd.testing.assert_frame_equal(use(log), expected, atol=1e-6)
+
+
+def test_a_users_model_is_never_called_from_two_threads(quick_train, answers, monkeypatch, use_threads):
+    class Mine(DKT):
+        def forward(self, batch):
+            callers.add(threading.get_ident())
+            return super().forward(batch)
+
+    callers = set()
+    use_threads(2)
+    monkeypatch.setattr(parts, "_ROWS_PER_PART", 100)
+    quick_train(answers, Mine, ensemble=2, device="cpu").predict(answers)
+    assert callers == {threading.get_ident()}
 
 
 def test_each_thread_takes_one_core_and_gives_it_back(quick_train, answers, monkeypatch, use_threads):

@@ -15,13 +15,13 @@ from sparsekt.data.formats.format import Format
 from sparsekt.data.log import NONE, UNANSWERED
 from sparsekt.data.outcomes import DROP, read_outcomes
 from sparsekt.data.reading import Reading
+from sparsekt.data.split import FOLDS, TEST
 from sparsekt.data.tables.column import NO_VALUE, Column, as_numbers, blank, flags, split_items
 from sparsekt.data.tables.table import Table, header_key
 from sparsekt.data.times import read_times
 from sparsekt.errors import InputError
 
 Codes = NDArray[np.int32]
-FOLDS = (-1, 0, 1, 2, 3, 4)
 
 
 @dataclass
@@ -172,7 +172,7 @@ def _read_folds(column: Column, cells: TypedCells) -> NDArray[np.int8] | None:
         return None
     fold = np.append(as_numbers(texts), np.nan)[index]
     other_way = "To have the students split for you, add --column fold="
-    if (unread := cells.kept & ~np.isin(fold, FOLDS)).any():
+    if (unread := cells.kept & ~np.isin(fold, [TEST, *range(FOLDS)])).any():
         raise column.refuse(unread, f"is not a fold: 0 to 4, or -1 for a test student. {other_way}")
     of_student = np.zeros(len(cells.student_ids) + 1)
     of_student[cells.student[cells.kept]] = fold[cells.kept]

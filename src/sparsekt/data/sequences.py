@@ -88,7 +88,7 @@ def windows(history: History, wanted: Rows, context: int | None) -> Iterator[Seq
     for block in range(0, len(targets), _ROWS_PLANNED_AT_ONCE):
         at = targets[block : block + _ROWS_PLANNED_AT_ONCE]
         rows = order[at]
-        first, position, answered = (history.offsets[student[rows]], history.position[rows], history.answered[rows])
+        first, position, answered = history.offsets[student[rows]], history.position[rows], history.answered[rows]
         if context is None:
             begin, apart = first, np.zeros(len(at), bool)
         else:

@@ -1,22 +1,22 @@
 """Data sets × models × folds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from sparsekt.data.read import read_log
-from sparsekt.data.split import FOLDS, split_by_fold
+from sparsekt.data.split import FOLDS
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
 from sparsekt.experiments import table
 from sparsekt.experiments.choices import find_models, settings_by_model
+from sparsekt.experiments.datasets import read_datasets
 from sparsekt.experiments.published import published_figures
 from sparsekt.experiments.runner import running
-from sparsekt.experiments.runs import DONE, Dataset, Run
+from sparsekt.experiments.runs import DONE, Run
 from sparsekt.experiments.significance import differences
-from sparsekt.files import PathLike, check_output, write_text
+from sparsekt.files import PathLike, write_text
 from sparsekt.models.registry import MODELS, ModelName
 
 COLUMNS = ["dataset", "model", "fold", "auc", "accuracy", "scored", "seconds"]
@@ -82,26 +82,3 @@ def benchmark(
     for name, text in ("table.md", table.markdown(cells)), ("table.tex", table.latex(cells)):
         write_text(Path(out, name), text)
     return results
-
-
-def read_datasets(logs: Any, folds: list[int], output: Path) -> list[Dataset]:
-    """Read and name the logs, and refuse now what would fail in every run."""
-    if isinstance(logs, Mapping):
-        named = [(str(name), read_log(log)) for name, log in logs.items()]
-    else:
-        read = [read_log(log) for log in (logs if isinstance(logs, list | tuple) else [logs])]
-        named = [(_short_name(log.source.name), log) for log in read]
-    if not (named and folds):
-        raise InputError("Give at least one log and one fold.")
-    for name, log in named:
-        if sum(name == other for other, _ in named) > 1 or Path(name).name != name or name in ("", ".."):
-            raise InputError(f"Each log needs a file name of its own, for its folder. Rename {name!r}.")
-        check_output(output, *log.source.files)
-        for fold in folds:
-            split_by_fold(log, fold)
-    return [Dataset.of(name, log) for name, log in named]
-
-
-def _short_name(source: str) -> str:
-    path = Path(source).resolve()
-    return path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem

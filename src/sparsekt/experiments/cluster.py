@@ -16,7 +16,8 @@ import cloudpickle
 import torch
 
 from sparsekt.errors import InputError
-from sparsekt.experiments.runs import DONE, FILES, RUNS_PER_GPU, Dataset, Result, Run, failure
+from sparsekt.experiments.datasets import Dataset
+from sparsekt.experiments.runs import DONE, FILES, RUNS_PER_GPU, Result, Run, failure
 from sparsekt.files import replacing
 
 _RETRIES = 3  # of a run whose process or node was lost

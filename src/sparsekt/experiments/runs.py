@@ -2,18 +2,15 @@
 
 import json
 import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from sparsekt.data.log import Log
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
+from sparsekt.experiments.datasets import Dataset
 from sparsekt.files import write_text
 from sparsekt.models.base import Model
 from sparsekt.models.registry import source_of
@@ -29,21 +26,6 @@ Result = dict[str, Any]  # plain JSON, with a "status"
 
 def failure(cause: Exception | str) -> Result:
     return {"status": FAILED, "error": str(cause) if isinstance(cause, InputError | str) else repr(cause)}
-
-
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    name: str
-    log: Log
-    digest: str
-
-    @classmethod
-    def of(cls, name: str, log: Log) -> "Dataset":
-        """Keeps only what a run needs, so that it can be sent to another process."""
-        ids = (ids.tolist() for ids in (log.student_ids, log.question_ids, log.concept_ids))
-        arrays = log.concept_sets, log.offsets, log.question, log.concept_set, log.correct, log.time, log.fold
-        source = replace(log.source, rows=pd.DataFrame, answer_of_row=np.empty(0, np.int64))
-        return cls(name, replace(log, source=source), fingerprint(*ids, *arrays))
 
 
 @dataclass(frozen=True, eq=False)

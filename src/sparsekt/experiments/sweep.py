@@ -8,7 +8,7 @@ import pandas as pd
 
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
-from sparsekt.experiments.benchmark import read_datasets
+from sparsekt.experiments.datasets import read_datasets
 from sparsekt.experiments.runner import running
 from sparsekt.experiments.runs import DONE, Run
 from sparsekt.figures import sweep_curve

@@ -4,6 +4,7 @@ import re
 
 import pandas as pd
 
+from sparsekt.data.split import FOLDS
 from sparsekt.experiments.published import Figures
 from sparsekt.experiments.runs import DONE, FAILED
 
@@ -31,7 +32,7 @@ def _cell(runs: pd.DataFrame, metric: str) -> str:
     if values.empty:
         return FAILED if (runs.status == FAILED).any() else DASH
     spread = f" ± {values.std(ddof=0):.4f}" if len(values) > 1 else ""
-    count = "" if len(values) == 5 else f" ({len(values)} fold{'s' * (len(values) > 1)})"
+    count = "" if len(values) == FOLDS else f" ({len(values)} fold{'s' * (len(values) > 1)})"
     return f"{values.mean():.4f}{spread}{count}"
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError, require_extra
-from sparsekt.experiments.benchmark import read_datasets
+from sparsekt.experiments.datasets import read_datasets
 from sparsekt.experiments.runner import running
 from sparsekt.experiments.runs import DONE, Result, Run
 from sparsekt.files import PathLike, write_text

@@ -7,7 +7,8 @@ from torch.nn import functional
 from sparsekt.kernels.choice import uses_numba
 from sparsekt.kernels.cpu.embed import Embed
 from sparsekt.kernels.cpu.linear import Linear
-from sparsekt.kernels.cpu.norm import EPSILON, AddNorm, Dropout
+from sparsekt.kernels.cpu.norm import AddNorm, Dropout
+from sparsekt.kernels.rules import EPSILON
 
 
 def linear(

@@ -17,6 +17,7 @@ class Rule(NamedTuple):
 
 
 DENSE = Rule()
+EPSILON = 1e-5  # added to the variance in a layer norm
 MIN_DECAY = 1e-5  # the floor under AKT's distance factor
 MAX_RATE = 10.0  # the cap on HawkesKT's β
 SECOND = 10**6  # its times are whole microseconds: float32 is too coarse, and not every device has float64

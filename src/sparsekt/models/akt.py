@@ -52,7 +52,7 @@ class AKT(Model):
         x = self.concept(batch.concepts)
         y = x + self.answer(batch.correct)
         if self.sizes.questions:
-            difficulty, variation = (dense(self.difficulty(batch.question)), dense(self.variation(batch.concepts)))
+            difficulty, variation = dense(self.difficulty(batch.question)), dense(self.variation(batch.concepts))
             x = x.onto(difficulty * variation)
             y = y.onto(difficulty * self.answer_variation(batch.correct).onto(variation))
 

@@ -61,7 +61,7 @@ class GKT(Model):
         for layer in self.from_source, self.second:
             nn.init.constant_(layer[..., -1, :], 0.1)
         self.norm_weight, self.norm_bias = nn.Parameter(torch.ones(3, d)), nn.Parameter(torch.zeros(3, d))
-        self.gate, self.strength = (uniform(d + 1, 2 * d, bound=d**-0.5), uniform(concepts, bound=concepts**-0.5))
+        self.gate, self.strength = uniform(d + 1, 2 * d, bound=d**-0.5), uniform(concepts, bound=concepts**-0.5)
         self.gru_input, self.gru_hidden = (uniform(d + 1, 3 * d, bound=d**-0.5) for _ in range(2))
         self.out = Linear(d, 1)
         self.register_buffer("graph", torch.zeros(2, concepts, concepts))  # and its transpose

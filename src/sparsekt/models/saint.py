@@ -29,7 +29,7 @@ class EncoderBlock(nn.Module):
     def __init__(self, settings: SAINTSettings) -> None:
         super().__init__()
         width, self.dropout = settings.width, settings.dropout
-        self.first_norm, self.attention, self.last_norm = (Norm(width), MultiHead(settings), Norm(width, self.dropout))
+        self.first_norm, self.attention, self.last_norm = Norm(width), MultiHead(settings), Norm(width, self.dropout)
         self.feed_forward = FeedForward(width, settings.feed_forward_width or width, self.dropout)
 
     def finish(self, attended: Tensor, x: Tensor) -> Tensor:

@@ -26,7 +26,7 @@ class SAKT(Model):
     def __init__(self, settings: SAKTSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         width = settings.width
-        self.concept, self.interaction = (Embedding(sizes.concepts, width), Embedding(2 * sizes.concepts, width))
+        self.concept, self.interaction = Embedding(sizes.concepts, width), Embedding(2 * sizes.concepts, width)
         self.position = Embedding(CHUNK, width)
         block = Block(settings, tied=False)
         self.blocks = nn.ModuleList(copy.deepcopy(block) for _ in range(settings.blocks))

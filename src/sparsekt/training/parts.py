@@ -33,7 +33,7 @@ def by_parts(model: Model, history: History, work: Callable[[int, History], Foun
         return work(start, history.take(slice(offsets[start], offsets[stop]), lengths[start:stop]))
 
     borders, cores = list(pairwise([*starts, len(rows)])), torch.get_num_threads()
-    threads = min(cores, _MOST_THREADS) if model.device.type == "cpu" else 1
+    threads = min(cores, _MOST_THREADS) if model.device.type == "cpu" and _is_ours(model) else 1
     if threads == 1 or 2 * threads * max(rows.max(initial=0), _ROWS_PER_PART) > rows.sum():  # some would stand idle
         yield from (work_on(*border) for border in borders)
         return
@@ -47,6 +47,11 @@ def by_parts(model: Model, history: History, work: Callable[[int, History], Foun
             yield from (future.result() for future in pending)
     finally:
         torch.set_num_threads(cores)  # threads started later would get the pool's number
+
+
+def _is_ours(model: Model) -> bool:
+    """A user's model may keep something between the steps of a call, which threads would mix up."""
+    return all(type(module).__module__.startswith(("sparsekt.", "torch.")) for module in model.modules())
 
 
 def _take_cores(cores: int) -> None:

@@ -95,7 +95,7 @@ def _forward(part: int, parts: int, inputs: tuple, plan: tuple, values: Array, o
                 counter = (tile[WORK_BEFORE] * heads + head * count) * LANES
                 for at in range(0, count * LANES, LANES):
                     store(weight, at, dropped(load(weight, at), dropout, seed, counter + at))
-            target, source = (rows_from(out, first_query, head * depth), rows_from(values, first_key, head * depth))
+            target, source = rows_from(out, first_query, head * depth), rows_from(values, first_key, head * depth)
             product_transposed(target, (weight, LANES), source, (rows, count, depth), False)
             if len(kept):
                 for at in range(count * LANES):
@@ -124,7 +124,7 @@ def _backward(part: int, parts: int, inputs: tuple, plan: tuple, values: Array, 
             column, cut = head * depth, address(cuts[index, head])
             _weigh_tile(work, inputs, tile, head, cut, False)
 
-            incoming, tile_values = (rows_from(d_out, first_query, column), rows_from(values, first_key, column))
+            incoming, tile_values = rows_from(d_out, first_query, column), rows_from(values, first_key, column)
             into_lanes(transposed, incoming, rows, depth)
             product((gradient, LANES), tile_values, (transposed, LANES), (count, depth, LANES), False)
             applied, counter = score, (tile[WORK_BEFORE] * heads + head * count) * LANES
@@ -143,7 +143,7 @@ def _backward(part: int, parts: int, inputs: tuple, plan: tuple, values: Array, 
             if len(slope) or len(decay):
                 d_rate[part, head] += total(by_rate)
 
-            tile_queries, tile_keys = (rows_from(queries, first_query, column), rows_from(keys, first_key, column))
+            tile_queries, tile_keys = rows_from(queries, first_query, column), rows_from(keys, first_key, column)
             product(rows_from(d_keys, first_key, column), (gradient, LANES), tile_queries, per_key, True)
             target = rows_from(d_queries, first_query, column)
             product_transposed(target, (gradient, LANES), tile_keys, (rows, count, depth), False)

@@ -83,7 +83,7 @@ def _backward(part: int, parts: int, inputs: tuple, tiles: Array, gradients: tup
             store(beta, at, where((rate >= 0.0) & (rate <= MAX_RATE), d_beta, 0.0))
         for half in (ALPHA, BETA):
             gradient, column = (row_at(work, half), LANES), half * width
-            tile_queries, tile_keys = (rows_from(queries, first_query, column), rows_from(keys, first_key, column))
+            tile_queries, tile_keys = rows_from(queries, first_query, column), rows_from(keys, first_key, column)
             product(rows_from(d_keys, first_key, column), gradient, tile_queries, (count, rows, width), True)
             target = rows_from(d_queries, first_query, column)
             product_transposed(target, gradient, tile_keys, (rows, count, width), False)

@@ -74,7 +74,7 @@ class Linear(torch.autograd.Function):
             raise ValueError(f"Cannot multiply shapes {tuple(x.shape)} and {tuple(weight.shape)}.")
         out = torch.empty(len(x), weight.shape[1])
         ctx.save_for_backward(x, weight, out if relu else ABSENT[2])
-        ctx.options, ctx.parts = ((int(relu), float(dropout), draw_seed(dropout)), parts_for(len(x) * weight.numel()))
+        ctx.options, ctx.parts = (int(relu), float(dropout), draw_seed(dropout)), parts_for(len(x) * weight.numel())
         layer = weight, ABSENT[1] if bias is None else bias
         _forward(ctx.parts, x, layer, ABSENT[2] if onto is None else onto.expand_as(out), ctx.options, out)
         return out

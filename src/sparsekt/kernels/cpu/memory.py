@@ -34,7 +34,7 @@ def _play(memory: Pointer, stride: int, inputs: tuple, rows: range, column: int,
     for slot in range(slots):
         store(memory, slot * LANES, load_first(row_at(initial, slot), column, left))
     for row in rows:
-        erased, added = (load_first(row_at(erase, row), column, left), load_first(row_at(add, row), column, left))
+        erased, added = load_first(row_at(erase, row), column, left), load_first(row_at(add, row), column, left)
         weight, read = row_at(weights, row), full(0.0)
         for slot in range(slots):
             before = load(memory, slot * LANES)
@@ -70,8 +70,8 @@ def _backward(part: int, parts: int, inputs: tuple, offsets: Array, order: Array
                     load_first(row_at(erase, row), column, left),
                     load_first(row_at(add, row), column, left),
                 )
-                d_read, d_erased, d_added = (load_first(row_at(d_reads, row), column, left), full(0.0), full(0.0))
-                memory, weight, d_weight = (row_at(memories, row - start), row_at(weights, row), row_at(d_weights, row))
+                d_read, d_erased, d_added = load_first(row_at(d_reads, row), column, left), full(0.0), full(0.0)
+                memory, weight, d_weight = row_at(memories, row - start), row_at(weights, row), row_at(d_weights, row)
                 for slot in range(slots):
                     before, d_after = load(memory, slot * LANES), load(d_memory, slot * LANES)
                     through_before = d_read - d_after * erased

@@ -8,8 +8,7 @@ from torch import Tensor
 
 from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, kernel, parts_for, share, sum_parts
 from sparsekt.kernels.cpu.simd import LANES, address, dropped, full, load_first, store_first, total
-
-EPSILON = 1e-5
+from sparsekt.kernels.rules import EPSILON
 
 
 @kernel

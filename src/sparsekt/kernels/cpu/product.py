@@ -65,7 +65,7 @@ def _product(out: Matrix, a: Matrix, a_step: int, b: Matrix, shape: tuple[int, i
         width = WIDE if columns - column >= WIDE else min(LANES, columns - column)
         panel = (advance(b[0], column), b[1])
         for row in range(0, rows, _ROWS):
-            target, strip = ((advance(out[0], row * out[1] + column), out[1]), (advance(a[0], row * a[1]), a[1]))
+            target, strip = (advance(out[0], row * out[1] + column), out[1]), (advance(a[0], row * a[1]), a[1])
             if width == WIDE:
                 _wide_tile(target, strip, a_step, panel, (rows - row, depth, width), add)
             else:

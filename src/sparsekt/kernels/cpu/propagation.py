@@ -136,7 +136,7 @@ def _step_backward(d_work: Array, work: Array, edges: Array, weights: tuple, d_w
                 load_first(row, MESSAGE * width + at, left),
                 load_first(d_row, GATED * width + at, left),
             )
-            erase, added = (load_first(row, GATE * width + at, left), load_first(row, (GATE + 1) * width + at, left))
+            erase, added = load_first(row, GATE * width + at, left), load_first(row, (GATE + 1) * width + at, left)
             by_strength += incoming * (added - message * erase)
             scaled = incoming * strength[concept]
             store_first(d_row, MESSAGE * width + at, incoming - scaled * erase, left)
@@ -198,7 +198,7 @@ def _add_moments(moments: Array, work: Array) -> None:
 
 @kernel
 def _forward(part: int, parts: int, inputs: tuple, weights: tuple, outputs: tuple) -> None:
-    (drive, concepts, answered, offsets, order, graph, dropout, seed), (reads, states, moments) = (inputs, outputs)
+    (drive, concepts, answered, offsets, order, graph, dropout, seed), (reads, states, moments) = inputs, outputs
     nodes, width = graph.shape[1], reads.shape[2]
     work, edges = np.empty((nodes + 1, BLOCKS * width), np.float32), np.empty((3, nodes), np.float32)
     for sequence in order[part::parts]:
@@ -266,7 +266,7 @@ class Propagation(torch.autograd.Function):
         drive, states, *weights = ctx.saved_tensors
         node, source, state, second, norm, gate, strength, update = weights
         transposed = node, source.T, state.T, second.mT, norm, gate.T, strength, update.T
-        d_drive, d_weights = (torch.zeros(drive.shape), tuple(torch.zeros(ctx.parts, *x.shape) for x in weights))
+        d_drive, d_weights = torch.zeros(drive.shape), tuple(torch.zeros(ctx.parts, *x.shape) for x in weights)
         saved = tuple(weights), transposed, states
         _backward(ctx.parts, (drive, *ctx.constants), saved, (d_reads, d_drive), d_weights)
         return d_drive, *[None] * 5, *map(sum_parts, d_weights)

@@ -43,7 +43,7 @@ def _forward(part: int, parts: int, plan: tuple, x: Array, layer: Array, states:
     mine = order[part::parts]
     for first in range(0, len(mine), _GROUP):
         group = mine[first : first + _GROUP]
-        state, hidden, spare = (rows_from(work, 0, 0), rows_from(work, 0, 2 * width), rows_from(work, 0, 6 * width))
+        state, hidden, spare = rows_from(work, 0, 0), rows_from(work, 0, 2 * width), rows_from(work, 0, 6 * width)
         for lane in range(len(group)):
             copy(row_of(state, lane), row_at(states, group[lane]), state_width)
         for step in range(offsets[group[0] + 1] - offsets[group[0]]):
@@ -106,7 +106,7 @@ class Recurrence(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out: Tensor, d_state: Tensor) -> tuple:
         layer, before, saved = ctx.saved_tensors
-        d_x, d_state = (torch.empty(len(d_out), layer.shape[1]), d_state.clone(memory_format=torch.contiguous_format))
+        d_x, d_state = torch.empty(len(d_out), layer.shape[1]), d_state.clone(memory_format=torch.contiguous_format)
         d_hidden = d_x if d_state.shape[1] > d_out.shape[1] else torch.empty(d_x.shape)  # an LSTM's are the same
         _backward(ctx.parts, ctx.plan, layer[:-1].T, saved, (d_out, d_state, d_x, d_hidden))
         return d_x, layer_gradients(before, d_hidden), d_state, None

@@ -1,0 +1,54 @@
+"""The logs of an experiment: named, checked, and light enough to send to a worker."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sparsekt.data.log import Log
+from sparsekt.data.read import read_log
+from sparsekt.data.split import split_by_fold
+from sparsekt.errors import InputError
+from sparsekt.files import check_output
+from sparsekt.training.checkpoint import fingerprint
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    log: Log
+    digest: str
+
+    @classmethod
+    def of(cls, name: str, log: Log) -> "Dataset":
+        """Keeps only what a run needs, so that it can be sent to another process."""
+        ids = (ids.tolist() for ids in (log.student_ids, log.question_ids, log.concept_ids))
+        arrays = log.concept_sets, log.offsets, log.question, log.concept_set, log.correct, log.time, log.fold
+        source = replace(log.source, rows=pd.DataFrame, answer_of_row=np.empty(0, np.int64))
+        return cls(name, replace(log, source=source), fingerprint(*ids, *arrays))
+
+
+def read_datasets(logs: Any, folds: list[int], output: Path) -> list[Dataset]:
+    """Read and name the logs, and refuse now what would fail in every run."""
+    if isinstance(logs, Mapping):
+        named = [(str(name), read_log(log)) for name, log in logs.items()]
+    else:
+        read = [read_log(log) for log in (logs if isinstance(logs, list | tuple) else [logs])]
+        named = [(_short_name(log.source.name), log) for log in read]
+    if not (named and folds):
+        raise InputError("Give at least one log and one fold.")
+    for name, log in named:
+        if sum(name == other for other, _ in named) > 1 or Path(name).name != name or name in ("", ".."):
+            raise InputError(f"Each log needs a file name of its own, for its folder. Rename {name!r}.")
+        check_output(output, *log.source.files)
+        for fold in folds:
+            split_by_fold(log, fold)
+    return [Dataset.of(name, log) for name, log in named]
+
+
+def _short_name(source: str) -> str:
+    path = Path(source).resolve()
+    return path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
