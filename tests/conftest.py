@@ -16,7 +16,7 @@ if not torch.cuda.is_available():
 @pytest.fixture
 def triton_device(monkeypatch):
     """Switches to the Triton kernels, and gives their device: a GPU, or else the CPU for Triton's interpreter."""
-    pytest.importorskip("triton")
+    pytest.importorskip("triton", "3.6" if torch.cuda.is_available() else "3.7")  # 3.6's interpreter needs an old NumPy
     monkeypatch.setenv(SWITCH, "triton")
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 

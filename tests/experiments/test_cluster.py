@@ -104,7 +104,7 @@ def test_a_gpu_that_the_cluster_lacks_is_refused(cluster, answers, tmp_path):
         sparsekt.benchmark(answers, tmp_path, models=["dkt"], ray=cluster[0], device="cuda")
 
 
-def test_a_run_lost_with_its_node_is_retried(cluster, answers, tmp_path, monkeypatch, one_thread):
+def test_a_run_lost_with_its_node_is_retried(cluster, answers, tmp_path, monkeypatch, capsys, one_thread):
     (tmp_path / "doomed.py").write_text(DOOMED)
     monkeypatch.syspath_prepend(tmp_path)
     from doomed import Doomed
@@ -112,6 +112,7 @@ def test_a_run_lost_with_its_node_is_retried(cluster, answers, tmp_path, monkeyp
     options = OPTIONS | {"models": [Doomed], "folds": [0, 1, 2, 3]}
     there = sparsekt.benchmark(answers, tmp_path / "there", ray=cluster[0], **options)
     assert cluster[1].poll() == -signal.SIGKILL
+    assert not capsys.readouterr().out
     here = sparsekt.benchmark(answers, tmp_path / "here", **options)
     pd.testing.assert_frame_equal(*(x.drop(columns="seconds") for x in (here, there)), check_exact=True)
     same_files(tmp_path / "here", tmp_path / "there")

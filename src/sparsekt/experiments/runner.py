@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stdout
 
 from sparsekt.errors import InputError, require_extra
 from sparsekt.experiments.cluster import Cluster
@@ -44,5 +44,5 @@ def running(
                 say(run, f"{result['status']}. {result['error']}")
         return [results[run] for run in runs]
 
-    with closing(place):
+    with closing(place), redirect_stdout(sys.stderr):  # what Ray or a model prints is progress, not a result
         yield perform_all
