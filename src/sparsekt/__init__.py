@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from sparsekt.tracing.tracer import load as load
     from sparsekt.tracing.train import train as train
 
+__version__ = "0.1.0"
+
 # Each name is imported on first use, so that the command line starts without PyTorch.
 _MODULES = {
     "InputError": "errors",

@@ -118,3 +118,16 @@ def test_the_command_serves_on_loopback_behind_a_token(trained, tmp_path):
     finally:
         server.terminate()
     assert "http://127.0.0.1" in server.communicate()[1]
+
+
+def test_a_recommendation_can_be_sent_back_as_it_came(client):
+    best = client.post("/recommend", json={"history": HISTORY, "count": 30}).json()["recommendations"]
+    assert any(";" in each["concepts"] for each in best)
+    candidates = [{name: each[name] for name in ("question", "concepts")} for each in best]
+    reply = client.post("/predict", json={"history": HISTORY, "candidates": candidates}).json()
+    assert reply["p_correct"] == pytest.approx([each["p_correct"] for each in best], abs=1e-6)
+
+
+def test_a_missing_content_type_is_named(client):
+    reply = client.post("/mastery", data={"history": ""})
+    assert (reply.status_code, "Content-Type" in reply.json()["detail"]) == (422, True)

@@ -174,3 +174,54 @@ def test_a_student_with_no_answers_yet(trained, answers):
 def test_a_history_may_be_a_frames_records(trained, answers):
     records = answers[answers.student == "s4"].to_dict("records")
     assert trained().student(records).predict("q1") == trained().student(answers, "s4").predict("q1")
+
+
+class TestTime:
+    def test_a_students_at_leaves_out_later_answers(self, trained, answers):
+        tracer, at = trained(DEFAULT_MODEL), answers.timestamp[answers.student == "s2"].median()
+        whole, cut = tracer.student(answers, "s2"), tracer.student(answers, "s2", at=at)
+        assert whole.predict("q1", at=at) == cut.predict("q1", at=at) != whole.predict("q1")
+        for use in (lambda s: s.mastery(at), lambda s: s.recommend(at=at), lambda s: s.explain("q1", at=at)):
+            pd.testing.assert_frame_equal(use(whole), use(cut))
+
+    @pytest.mark.parametrize("seed", range(3))
+    def test_answers_may_arrive_in_any_order(self, trained, history, seed):
+        tracer, rows = trained(DEFAULT_MODEL), history.head(12)
+        student = tracer.student()
+        for answer in rows.sample(frac=1, random_state=seed).to_dict("records"):
+            student.observe(**answer)
+            student.predict("q1")
+        assert student.predict("q1") == pytest.approx(tracer.student(rows.to_dict("records")).predict("q1"), abs=1e-6)
+
+    def test_a_log_without_times_cannot_be_cut(self, trained, answers):
+        log = answers.drop(columns="timestamp")
+        for use in trained().mastery, lambda log, at: trained().recommend(log, "s1", at=at):
+            with pytest.raises(sparsekt.InputError, match="no timestamp column"):
+                use(log, at="2025-09-20")
+
+
+class TestPythonInputs:
+    def test_records_of_several_students_give_the_one_named(self, trained, answers):
+        records = answers.to_dict("records")
+        assert trained().student(records, "s4").predict("q1") == trained().student(answers, "s4").predict("q1")
+        for student, message in (None, "several students"), ("nobody", "no student"):
+            with pytest.raises(sparsekt.InputError, match=message):
+                trained().student(records, student)
+
+    def test_candidates_may_be_a_frame(self, trained, answers):
+        student = trained().student(answers, "s4")
+        best = student.recommend()
+        assert student.predict(best) == pytest.approx(best.p_correct.to_numpy(), abs=1e-6)
+
+    @pytest.mark.parametrize(
+        ("key", "role"), [("concept", "concepts"), ("time", "timestamp"), ("timestmap", "timestamp")]
+    )
+    def test_a_key_that_was_meant_for_a_role_is_refused(self, trained, key, role):
+        answer = {"question": "q1", "correct": True, key: "2025-09-01"}
+        for use in trained().student, trained().student().predict:
+            with pytest.raises(sparsekt.InputError, match=f"{key!r}.* {role!r}"):
+                use([answer])
+
+    def test_a_history_of_tuples_is_refused(self, trained):
+        with pytest.raises(sparsekt.InputError, match="lists dicts"):
+            trained().student([("q1", True)])

@@ -108,3 +108,17 @@ class TestModelFile:
         safetensors.numpy.save_file({"x": np.zeros(1)}, path, {"sparsekt": header})
         with pytest.raises(sparsekt.InputError, match="newer sparsekt"):
             sparsekt.load(path)
+
+
+@pytest.mark.parametrize("index", [None, "student", ["student", "timestamp"]])
+def test_predictions_line_up_with_a_shuffled_frame(trained, answers, index):
+    expected, frame = trained().predict(answers).p_correct, answers.sample(frac=1, random_state=0)
+    given = frame.set_index(index) if index else frame
+    predicted = trained().predict(given)
+    pd.testing.assert_frame_equal(predicted[given.columns], given)
+    np.testing.assert_allclose(predicted.p_correct, expected[frame.index], atol=1e-6)
+
+
+@pytest.mark.parametrize("lacking", ["question", "concepts", "timestamp"])
+def test_trained_answers_are_recognised_without_a_column(trained, answers, lacking):
+    assert trained().evaluate(answers.drop(columns=lacking)).scored == trained().evaluate(answers).scored

@@ -3,9 +3,11 @@
 import atexit
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
+import sparsekt
 from sparsekt.cli import experiments, logs, models, students
 from sparsekt.errors import InputError
 
@@ -14,6 +16,21 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(sparsekt.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 for panel, commands in {
     "Models": (models.demo, models.train, models.evaluate, models.predict, models.relations),
     "Decisions": (students.mastery, students.recommend, students.explain, students.report, students.serve),

@@ -23,7 +23,7 @@ from sparsekt.cli.options import (
 from sparsekt.cli.reading import load_log, with_reading_options
 from sparsekt.errors import InputError
 
-Folds = Annotated[str, typer.Option(metavar="0,1", help="The folds to validate on.")]
+Folds = Annotated[list[str], typer.Option(metavar="0,1", help="The folds to validate on.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Runs at a time. Default: one a core, five a GPU.")]
 Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster: auto, or HOST:PORT.")]
 
@@ -33,8 +33,8 @@ def benchmark(
     logs: Annotated[list[Path], typer.Argument(metavar="LOG...")],
     out: Folder,
     reading: dict[str, Any],
-    models: Annotated[str | None, typer.Option(metavar="A,B", help="Default: all of them.")] = None,
-    folds: Folds = "0,1,2,3,4",
+    models: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Default: all of them.")] = None,
+    folds: Folds = ["0,1,2,3,4"],  # noqa: B006
     reference: Annotated[str | None, typer.Option(metavar="NAME", help="To compare with. Default: the first.")] = None,
     tuned: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Settings that `tune` found.")] = None,
     settings: Set = None,
@@ -53,7 +53,7 @@ def benchmark(
 
     from sparsekt.models.registry import MODELS
 
-    names = list(MODELS) if models is None else _items(models)
+    names = list(MODELS) if models is None else _items(*models)
     chosen = parse_settings(settings, epochs, names, tuned or [])
     options = {f"{model}:{name}": value for model in chosen for name, value in chosen[model].items()}
     options["reference"] = reference
@@ -63,6 +63,8 @@ def benchmark(
     if len(gaps):
         text += "\nAUC less the reference's, with 95% intervals over test students:\n"
         text += gaps.to_string(index=False, float_format="%+.4f") + "\n"
+    elif results.model[results.auc.notna()].nunique() > 1:
+        text += "\nThere are no differences, as the reference did not run. Name another with --reference.\n"
     _finish(as_json, results, out, text)
 
 
@@ -70,10 +72,10 @@ def benchmark(
 def sweep(
     log: LogPath,
     model: ModelName,
-    over: Annotated[str, typer.Option(metavar="NAME=A,B,C", help="The setting to vary, and its values.")],
+    over: Annotated[list[str], typer.Option(metavar="NAME=A,B,C", help="The setting to vary, and its values.")],
     out: Folder,
     reading: dict[str, Any],
-    folds: Folds = "0",
+    folds: Folds = ["0"],  # noqa: B006
     settings: Set = None,
     epochs: Epochs = None,
     workers: Workers = None,
@@ -83,7 +85,9 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Show validation AUC against one setting, as a table and a figure."""
-    name, values = name_and_value("--over", over)
+    if len(over) > 1:
+        raise InputError("A sweep varies one setting, so give --over once. `tune` varies several.")
+    name, values = name_and_value("--over", over[0])
     (options,) = parse_settings(settings, epochs, [model]).values()
     options |= {"folds": _folds(folds), "workers": workers, "ray": ray, "seed": seed, "device": device}
     results = sparsekt.sweep(load_log(log, reading), model, {name: _items(values)}, out, **options)
@@ -125,11 +129,12 @@ def audit(model: ModelName, settings: Set = None, seed: Seed = 0, device: Device
     raise typer.Exit(0 if checks.passed.all() else 1)
 
 
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
+def _items(*texts: str) -> list[str]:
+    return [item.strip() for text in texts for item in text.split(",") if item.strip()]
 
 
-def _folds(text: str) -> list[int]:
+def _folds(texts: list[str]) -> list[int]:
+    text = ",".join(texts)
     if not all(item.isdecimal() for item in _items(text)):
         raise InputError(f"--folds takes numbers such as 0,1, not {text!r}.")
     return [int(item) for item in _items(text)]

@@ -41,7 +41,8 @@ def train(
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
     reading: dict[str, Any],
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Such as dkt, or your own as file.py:Class.")
+        str | None,
+        typer.Option(metavar="NAME", help="Default: sparsekt-adaptive. Or dkt, akt and so on, or file.py:Class."),
     ] = None,
     settings: Set = None,
     tuned: Annotated[Path | None, typer.Option(metavar="FILE", help="The settings that `tune` found.")] = None,
@@ -154,8 +155,8 @@ def _describe_training(tracer: Tracer) -> tuple[dict[str, Any], str]:
     assert training is not None
     facts = {"model": tracer.model.name, "settings": asdict(tracer.model.settings), **vars(training)}
     facts["test"] = training.test and training.test.to_dict()
-    text = f"{tracer.model.name}: validation AUC {training.valid_auc:.4f}, after {len(training.epoch_seconds)} epochs"
-    return facts, text + (f"\nTest {_describe(training.test)}" if training.test else "")
+    text = f"{tracer.model.name}: validation AUC {training.valid_auc:.4f}, at epoch {training.best_epoch}\n"
+    return facts, text + (f"Test {_describe(training.test)}" if training.test else "No test students, so no test score")
 
 
 def _describe(scores: Evaluation) -> str:

@@ -58,14 +58,14 @@ def read_cells(
     table: Table, format: Format, reading: Reading, like: Reading, concepts_of: dict[str, list[str]] | None
 ) -> TypedCells:
     columns = _read_columns(table, format, reading)  # each is popped once typed, to free its text
-    cells = _read_ids(columns, format, reading)
+    cells = _read_ids(columns, format, reading, like)
     if concepts_of is not None:
         _look_up_concepts(cells, concepts_of)
     _drop_incomplete(cells, columns, format)
 
     outcomes = columns.pop("correct").only(cells.kept)
     cells.correct, pass_mark = read_outcomes(outcomes, reading, like)
-    cells.reading = replace(reading, pass_mark=pass_mark)
+    cells.reading = replace(cells.reading, pass_mark=pass_mark)
     cells.drop("neither right nor wrong", cells.correct == DROP)
     if "correct" in format.required:
         cells.drop("no outcome", cells.correct == UNANSWERED)
@@ -112,14 +112,18 @@ def _read_columns(table: Table, format: Format, reading: Reading) -> dict[str, C
     return columns
 
 
-def _read_ids(columns: dict[str, Column], format: Format, reading: Reading) -> TypedCells:
+def _read_ids(columns: dict[str, Column], format: Format, reading: Reading, like: Reading) -> TypedCells:
     student, student_ids = columns["student"].distinct(format.missing)
     question = concept_set = np.full(len(student), NONE, dtype=np.int32)
     question_ids, sets = pa.array([], pa.string()), ConceptSets()
     if "question" in columns:
         question, question_ids = columns.pop("question").distinct(format.missing)
     if "concepts" in columns:
-        concept_set = sets.read(columns.pop("concepts"), reading.concept_separator, format.missing)
+        remembered = bool(like.columns) and like.concept_separator == reading.concept_separator
+        concept_set, separator = sets.read(
+            columns.pop("concepts"), reading.concept_separator, format.missing, remembered
+        )
+        reading = replace(reading, concept_separator=separator)
     kept = np.ones(len(student), dtype=np.bool_)
     return TypedCells(reading, kept, student, student_ids, question, question_ids, concept_set, sets)
 

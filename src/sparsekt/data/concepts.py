@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sparsekt.data.columns import usual_columns
 from sparsekt.data.log import NONE
-from sparsekt.data.tables.column import Column, split_items
+from sparsekt.data.tables.column import BRACKETS, LISTED, Column, split_items
 from sparsekt.data.tables.table import Table
 from sparsekt.errors import InputError
 
@@ -35,16 +35,30 @@ class ConceptSets:
     def union(self, *numbers: int) -> int:
         return self.number(concept for n in numbers if n != NONE for concept in self.members[n])
 
-    def read(self, column: Column, separator: str | None, missing: Collection[str] = ()) -> NDArray[np.int32]:
-        """The number of each cell's set, or NONE."""
-        index, texts = column.distinct(missing)
-        numbers: list[int] = []
-        for text in texts.to_pylist():
+    def read(
+        self, column: Column, separator: str | None, missing: Collection[str], remembered: bool
+    ) -> tuple[NDArray[np.int32], str | None]:
+        """The number of each cell's set, or NONE, and the separator that applied."""
+        index, distinct = column.distinct(missing)
+        texts, numbers = distinct.to_pylist(), list[int]()
+        if separator is None and not remembered and texts and all(map(LISTED.fullmatch, texts)):
+            separator = BRACKETS
+        elif separator and remembered and column.header == "concepts" and _was_converted(texts, separator):
+            separator = None
+        for text in texts:
             concepts = split_items(text, separator or ";")
             if len(concepts) > MAX_CONCEPTS_PER_ANSWER:
                 raise column.refuse(index == len(numbers), f"lists {TOO_MANY_CONCEPTS}.")
             numbers.append(self.number(concepts))
-        return np.array([*numbers, NONE], dtype=np.int32)[index]
+        return np.array([*numbers, NONE], dtype=np.int32)[index], separator
+
+
+def _was_converted(texts: list[str], separator: str) -> bool:
+    """Whether the cells are joined by semicolons now, though those of an earlier log were not."""
+    if any(separator in text for text in texts):
+        return False
+    alone = set(texts)
+    return any(r"\;" in text or (";" in text and not alone.isdisjoint(split_items(text))) for text in texts)
 
 
 def read_concept_table(table: Table, question_header: str, separator: str | None) -> dict[str, list[str]]:
@@ -61,6 +75,7 @@ def read_concept_table(table: Table, question_header: str, separator: str | None
     for column in columns:
         index, texts = column.distinct(missing=("0", "0.0", "false", "FALSE", "False") if is_matrix else ())
         cells = texts.to_pylist()
+        joiner = separator or (BRACKETS if all(map(LISTED.fullmatch, cells)) else ";")
         if is_matrix and (odd := [n for n, text in enumerate(cells) if text.lower() not in ("1", "1.0", "true", "x")]):
             raise column.refuse(
                 index == odd[0],
@@ -68,7 +83,7 @@ def read_concept_table(table: Table, question_header: str, separator: str | None
             )
         for row in np.flatnonzero((index != NONE) & (question != NONE)):
             found = concepts_of[names[question[row]]]
-            found |= dict.fromkeys([column.header] if is_matrix else split_items(cells[index[row]], separator or ";"))
+            found |= dict.fromkeys([column.header] if is_matrix else split_items(cells[index[row]], joiner))
             if len(found) > MAX_CONCEPTS_PER_ANSWER:
                 raise keys.refuse(int(row), f"has {TOO_MANY_CONCEPTS}.")
     if not any(concepts_of.values()):

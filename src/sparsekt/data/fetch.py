@@ -69,7 +69,7 @@ def fetch(name: str, out: PathLike | None = None, *, mirror: str | None = None) 
     """
     if name in ELSEWHERE:
         page, files = ELSEWHERE[name]
-        raise InputError(f"{name} has to come from its publisher: {page}\nGet {files}. They are read as they are.")
+        raise InputError(f"{name} has to come from its publisher: {page}\nGet {files}. No conversion is needed.")
     if name not in DOWNLOADS:
         raise unknown_name("data set", name, [*DOWNLOADS, *ELSEWHERE])
     download = DOWNLOADS[name]

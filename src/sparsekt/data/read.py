@@ -34,6 +34,8 @@ def read_log(source: Any, *, like: Reading | None = None, concept_table: Any = N
         raise unknown_name("reading option", name, [*keywords, "concept_table", "like"])
     given = Reading(**{name: value for name, value in options.items() if value is not None})
     like = like or Reading()
+    if not isinstance(like, Reading):
+        raise InputError("`like` takes how a log was read: `log.source.reading`, or `tracer.reading`.")
 
     original, format = open_log(source, given, like)
     _check_options_apply(given, original, format)

@@ -116,6 +116,7 @@ def _choices(log: Log) -> list[str]:
         "times in {}": reading.time_unit,
         "dates {}": reading.date_order,
         "time zone {}": reading.time_zone,
+        "concepts joined by {!r}": reading.concept_separator,
         "right from a score of {:g}": reading.pass_mark,
     }
     return [words.format(value) for words, value in choices.items() if value is not None]

@@ -86,9 +86,13 @@ def split_all_students(log: Log, before: float | None = None) -> Split:
     return Split(rows & (role == 1), rows & (role == 2))
 
 
-def from_moment(log: Log, moment: float) -> Rows:
-    """Each student's answers from the first one given at or after the moment."""
+def require_times(log: Log) -> NDArray[np.float64]:
     if log.time is None:
         raise InputError(f"{log.source.name} has no timestamp column, so it cannot be cut at a date.")
-    late = np.concatenate([[0], np.cumsum(log.time >= moment)])
+    return log.time
+
+
+def from_moment(log: Log, moment: float) -> Rows:
+    """Each student's answers from the first one given at or after the moment."""
+    late = np.concatenate([[0], np.cumsum(require_times(log) >= moment)])
     return late[1:] > np.repeat(late[log.offsets[:-1]], np.diff(log.offsets))

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsekt.data.log import NONE, UNANSWERED, Log
-from sparsekt.data.tables.column import NO_VALUE
+from sparsekt.data.tables.column import BRACKETS, LISTED, NO_VALUE
 from sparsekt.data.tables.table import Table, header_key
 
 ENOUGH = 8  # steps all one way, before that is taken for sorting
@@ -96,6 +96,8 @@ def _about_ids(log: Log) -> Iterator[str]:
     concepts = set(log.concept_ids)
     if absent := next((concept for concept in log.concept_ids if concept.lower() in NO_VALUE), None):
         yield f"{absent!r} is read as a concept like any other. If it means none, empty those cells."
+    if listed := next(filter(LISTED.fullmatch, log.concept_ids), None):
+        yield f"{listed!r} looks like a list of concepts. If so, add --concept-separator '{BRACKETS}'."
     for separator in (",", "|", "~~", "_", "+"):
         lists = (concept for concept in log.concept_ids if separator in concept)
         if joined := next((text for text in lists if {p.strip() for p in text.split(separator)} <= concepts), None):

@@ -10,7 +10,7 @@ from sparsekt.data.split import FOLDS
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
 from sparsekt.experiments import table
-from sparsekt.experiments.choices import find_models, settings_by_model
+from sparsekt.experiments.choices import distinct_folds, find_models, settings_by_model
 from sparsekt.experiments.datasets import read_datasets
 from sparsekt.experiments.published import published_figures
 from sparsekt.experiments.runner import running
@@ -28,7 +28,7 @@ def benchmark(
     out: PathLike,
     *,
     models: Iterable[ModelName] = tuple(MODELS),
-    folds: Iterable[int] = range(FOLDS),
+    folds: int | Iterable[int] = range(FOLDS),
     reference: str | None = None,
     tuned: Iterable[PathLike] = (),
     seed: int = 0,
@@ -46,7 +46,7 @@ def benchmark(
     `ray` is the address of a Ray cluster to run on.
     """
     kinds = find_models([models] if isinstance(models, str | type) else models)
-    chosen, folds = settings_by_model(kinds, settings, tuned), list(dict.fromkeys(folds))
+    chosen, folds = settings_by_model(kinds, settings, tuned), distinct_folds(folds)
     reference = reference or next(iter(kinds))
     if reference not in kinds:
         raise InputError(f"The reference, {reference}, is not among the models to run.")

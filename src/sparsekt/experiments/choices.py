@@ -1,6 +1,7 @@
 """Which models an experiment runs, and with which settings."""
 
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -19,11 +20,20 @@ def find_models(models: Iterable[ModelName]) -> dict[str, type[Model]]:
     return by_name
 
 
+def distinct_folds(folds: int | Iterable[int]) -> list[int]:
+    return list(dict.fromkeys(folds)) if isinstance(folds, Iterable) else [folds]
+
+
 def settings_by_model(
     kinds: dict[str, type[Model]], settings: dict[str, Any], tuned: Iterable[PathLike] = ()
 ) -> dict[str, dict[str, Any]]:
     """A setting named like `dkt:width` wins over a plain one, which wins over a file from `tune`."""
-    found = {f"{model}:{name}": value for model, own in map(read_tuned, tuned) for name, value in own.items()}
+    found: dict[str, Any] = {}
+    for path in [tuned] if isinstance(tuned, str | os.PathLike) else tuned:
+        model, own = read_tuned(path)
+        if model not in kinds:
+            raise InputError(f"{path} was tuned for {model}, which is not among the models to run.")
+        found |= {f"{model}:{name}": value for name, value in own.items()}
     chosen: dict[str, dict[str, Any]] = {model: {} for model in kinds}
     for full_name, value in [*found.items(), *sorted(settings.items(), key=lambda setting: ":" in setting[0])]:
         model, _, name = full_name.rpartition(":")
@@ -37,8 +47,9 @@ def settings_by_model(
 
 
 def read_tuned(path: PathLike) -> tuple[str, dict[str, Any]]:
+    """From `tune`'s best.json, or its folder."""
     try:
-        best = json.loads(Path(path).read_bytes())
+        best = json.loads((Path(path, "best.json") if Path(path).is_dir() else Path(path)).read_bytes())
         return str(best["model"]), dict(best["settings"])
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not the best.json that `tune` writes.") from error

@@ -7,7 +7,6 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,6 +14,7 @@ from urllib.parse import urlsplit
 import cloudpickle
 import torch
 
+from sparsekt import __version__
 from sparsekt.errors import InputError
 from sparsekt.experiments.datasets import Dataset
 from sparsekt.experiments.runs import DONE, FILES, RUNS_PER_GPU, Result, Run, failure
@@ -47,7 +47,7 @@ class Cluster:
                 start(run := waiting.pop())
                 if run.dataset not in self.logs:
                     self.logs[run.dataset] = self.ray.put(pickle.dumps(run.dataset))
-                self.under_way[task.remote(_pack(run), self.logs[run.dataset], version("sparsekt"))] = run
+                self.under_way[task.remote(_pack(run), self.logs[run.dataset], __version__)] = run
             (ended,), _ = self.ray.wait(list(self.under_way))
             run = self.under_way.pop(ended)
             yield run, self._collect(run, ended)
@@ -111,8 +111,8 @@ def _installed(module: str) -> bool:
 
 
 def _perform_on_node(parcel: bytes, dataset: bytes, expected: str) -> tuple[Result, dict[str, bytes]]:
-    if version("sparsekt") != expected:
-        return failure(f"{socket.gethostname()} has sparsekt {version('sparsekt')}. Install {expected} there."), {}
+    if __version__ != expected:
+        return failure(f"{socket.gethostname()} has sparsekt {__version__}. Install {expected} there."), {}
     torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         result = Run(**pickle.loads(parcel) | {"dataset": pickle.loads(dataset), "folder": Path(folder)}).perform()

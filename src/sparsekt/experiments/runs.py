@@ -4,10 +4,10 @@ import json
 import time
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from sparsekt import __version__
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
 from sparsekt.experiments.datasets import Dataset
@@ -46,7 +46,7 @@ class Run:
         """All that decides the result. Defaults count, as they may change between versions."""
         settings = self.model.Settings.parse(self.settings, self.model.name)
         choices = self.model.name, self.fold, sorted(self.settings), settings, self.seed, self.test
-        return fingerprint(self.dataset.digest, version("sparsekt"), *choices, *self.pace, *source_of(self.model))
+        return fingerprint(self.dataset.digest, __version__, *choices, *self.pace, *source_of(self.model))
 
     def earlier_result(self) -> Result | None:
         try:

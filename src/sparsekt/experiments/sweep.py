@@ -8,6 +8,7 @@ import pandas as pd
 
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
+from sparsekt.experiments.choices import distinct_folds
 from sparsekt.experiments.datasets import read_datasets
 from sparsekt.experiments.runner import running
 from sparsekt.experiments.runs import DONE, Run
@@ -22,7 +23,7 @@ def sweep(
     over: Mapping[str, Iterable[Any]],
     out: PathLike,
     *,
-    folds: Iterable[int] = (0,),
+    folds: int | Iterable[int] = (0,),
     seed: int = 0,
     device: str | None = None,
     workers: int | None = None,
@@ -31,7 +32,9 @@ def sweep(
     **settings: Any,
 ) -> pd.DataFrame:
     """Train once for each value in `over`, such as {"k": [1, 2, 3]}, and each fold. Returns a row a run."""
-    kind, folds = find_model(model), list(dict.fromkeys(folds))
+    kind, folds = find_model(model), distinct_folds(folds)
+    if not isinstance(over, Mapping):
+        raise InputError(f"`over` takes a setting and its values, such as {{'k': [1, 2, 3]}}, not {over!r}.")
     name = next(iter(over), "")
     parsed = [kind.Settings.parse(settings | {name: value}, kind.name) for value in over.get(name, ())]
     if len(over) != 1 or not parsed or name in settings:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError, require_extra
+from sparsekt.experiments.choices import read_tuned
 from sparsekt.experiments.datasets import read_datasets
 from sparsekt.experiments.runner import running
 from sparsekt.experiments.runs import DONE, Result, Run
@@ -46,6 +47,8 @@ def tune(
     space = {name: values for name, values in kind.Settings.search_space().items() if name not in settings}
     if trials < 1 or not space:
         raise InputError("There is nothing to try: give at least one trial, and leave a setting free.")
+    if Path(out, "best.json").exists() and (other := read_tuned(out)[0]) != kind.name:
+        raise InputError(f"{out} holds a search for {other}, whose results would be lost. Give another folder.")
     (dataset,) = read_datasets([log], [fold], Path(out, "trials.csv"))
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(n_startup_trials=6, seed=seed))

@@ -93,6 +93,8 @@ def _run_file(path: Path, _content: bytes) -> dict[str, object]:
 
 
 def _from_entry_point(name: str) -> object:
+    if name.endswith(".py"):
+        raise InputError(f"Name the model's class too, as in {name}:MyModel.")
     installed = entry_points(group=ENTRY_POINTS)
     if name not in installed.names:
         raise unknown_name("model", name, [*MODELS, *sorted(installed.names)])

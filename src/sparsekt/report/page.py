@@ -1,9 +1,11 @@
 """One self-contained HTML page about a model and a log."""
 
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sparsekt.errors import InputError
 from sparsekt.files import PathLike, check_output, write_text
 from sparsekt.report.content import gather
 from sparsekt.tracing.tracer import Tracer
@@ -13,8 +15,12 @@ _LONGEST_LABEL = 80
 
 def write_report(tracer: Tracer, log: Any, out: PathLike) -> None:
     """The page shows some students' ids and answers: share it as you would the log."""
+    if not isinstance(tracer, Tracer):
+        raise InputError(f"A report needs a tracer, such as sparsekt.load({tracer!r}) gives.")
     log, history = tracer.encode(log)
     check_output(out, *log.source.files)
+    if Path(out).suffix.lower() in (".pdf", ".docx", ".xlsx", ".csv", ".png"):
+        raise InputError(f"The report is a web page. End its name with .html, not {Path(out).suffix}.")
     environment = Environment(
         loader=PackageLoader("sparsekt.report"),
         autoescape=True,

@@ -3,7 +3,6 @@
 import gc
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from importlib.metadata import version
 from typing import Any
 
 import anyio.to_thread
@@ -12,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
+from sparsekt import __version__
 from sparsekt.data.write import as_records
 from sparsekt.errors import InputError
 from sparsekt.server import schema
@@ -35,7 +35,7 @@ def create_app(tracer: Tracer, token: str | None = None) -> FastAPI:
         gc.freeze()  # or a long history, with its many objects, sets off searches through all of PyTorch's
         yield
 
-    app = FastAPI(title="sparsekt", version=version("sparsekt"), description=__doc__, lifespan=warm_up)
+    app = FastAPI(title="sparsekt", version=__version__, description=__doc__, lifespan=warm_up)
     app.add_middleware(Guard, token=token)
     app.add_exception_handler(RequestValidationError, _name_the_fields)
     app.add_exception_handler(InputError, lambda _, error: JSONResponse({"detail": str(error)}, 422))
@@ -116,8 +116,10 @@ def _unknown(tracer: Tracer, items: list[Item]) -> dict[str, Any]:
     return {"unknown": tracer.vocabulary.unknown(questions, (concept for item in items for concept in item.concepts))}
 
 
-def _name_the_fields(_: Any, error: Any) -> JSONResponse:
+def _name_the_fields(request: Any, error: Any) -> JSONResponse:
     """FastAPI's own reply repeats the input, which may be huge, or hold a NaN that JSON cannot."""
+    if "json" not in request.headers.get("content-type", ""):
+        return JSONResponse({"detail": "body: send JSON, with the header Content-Type: application/json"}, 422)
     problems = (
         f"{'.'.join(map(str, each['loc'][1:])) or 'body'}: {each['msg']}"
         if each["type"] != "json_invalid"

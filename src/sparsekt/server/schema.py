@@ -2,16 +2,18 @@
 
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, StrictInt
 
 from sparsekt.data.concepts import MAX_CONCEPTS_PER_ANSWER
+from sparsekt.data.tables.column import split_items
 
 MAX_BODY = 8 * 2**20  # bytes
 MAX_HISTORY = 25_000
 MAX_CANDIDATES = 10_000
 
 Id = Annotated[str, Field(min_length=1, max_length=10_000)]
-Concepts = Annotated[list[Id], Field(max_length=MAX_CONCEPTS_PER_ANSWER)]
+_JOINED = BeforeValidator(lambda given: split_items(given) if isinstance(given, str) else given)  # as replies give them
+Concepts = Annotated[list[Id], Field(max_length=MAX_CONCEPTS_PER_ANSWER), _JOINED]
 Timestamp = Annotated[
     StrictInt | Annotated[FiniteFloat, Field(strict=True)] | Annotated[str, Field(strict=True, max_length=64)] | None,
     Field(description="ISO text, or a number in the training log's unit"),

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
+from difflib import get_close_matches
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sparsekt.data.columns import USUAL_HEADERS
 from sparsekt.data.concepts import MAX_CONCEPTS_PER_ANSWER
 from sparsekt.data.log import NONE, UNANSWERED, Log
 from sparsekt.data.reading import Reading
 from sparsekt.data.tables.column import split_items, tidy
+from sparsekt.data.tables.table import header_key
 from sparsekt.data.times import parse_moment
 from sparsekt.data.vocabulary import Vocabulary
 from sparsekt.errors import InputError
@@ -28,7 +31,7 @@ class Item(NamedTuple):
 
 
 Answer = tuple[Item, bool]
-ANSWER_KEYS = "question", "correct", "concepts", "timestamp"  # as `read_answer` takes them
+_ITEM_KEYS = "question", "concepts", "timestamp"
 
 
 def read_item(
@@ -42,13 +45,51 @@ def read_item(
     return item
 
 
-def read_candidate(reading: Reading, candidate: Candidate, at: Moment | None) -> Item:
-    if not isinstance(candidate, Mapping):
-        return read_item(reading, candidate, None, at)
-    timestamp = candidate.get("timestamp")
-    return read_item(
-        reading, candidate.get("question"), candidate.get("concepts"), at if timestamp is None else timestamp
-    )
+def read_candidates(reading: Reading, candidates: Any, at: Moment | None) -> list[Item]:
+    """One candidate, several, or a frame with a row for each."""
+    if isinstance(candidates, pd.DataFrame):
+        candidates = candidates.to_dict("records")
+    elif isinstance(candidates, str | Mapping) or not isinstance(candidates, Iterable):
+        candidates = [candidates]
+    records = [each if isinstance(each, Mapping) else {"question": each} for each in candidates]
+    _check_keys(reading, records)
+    times = (at if (time := each.get("timestamp")) is None else time for each in records)
+    return [
+        read_item(reading, each.get("question"), each.get("concepts"), time)
+        for each, time in zip(records, times, strict=True)
+    ]
+
+
+def read_records(reading: Reading, records: Sequence[Any], student: Any) -> list[Answer]:
+    """Dicts of what `read_answer` takes. If they name students, as a frame's records do, those of one."""
+    for each in records:
+        if not isinstance(each, Mapping):
+            raise InputError(f"A history lists dicts such as {{'question': 'q17', 'correct': True}}, not {each!r}.")
+    _check_keys(reading, records)
+    names = [read_id(each["student"]) if "student" in each else None for each in records]
+    if any(names):
+        chosen = _one_student("The history", np.array(list(dict.fromkeys(names)), object), student)
+        records = [each for each, name in zip(records, names, strict=True) if name == chosen]
+    return [read_answer(reading, *map(each.get, ("question", "correct", "concepts", "timestamp"))) for each in records]
+
+
+def _check_keys(reading: Reading, records: Sequence[Mapping[str, Any]]) -> None:
+    """Other keys are ignored, but not one that seems meant for a role that the model was trained with."""
+    keys = set().union(*records)
+    for key in keys.difference(_ITEM_KEYS, ["correct"]):
+        for role in (role for role in _ITEM_KEYS if role not in keys and reading.columns.get(role)):
+            spellings = [header_key(name) for name in (*USUAL_HEADERS[role], reading.columns[role])]
+            if header_key(str(key)) in spellings or get_close_matches(str(key).lower(), [role], cutoff=0.85):
+                raise InputError(f"The key {key!r} would be ignored. Call it {role!r}, or leave it out.")
+
+
+def _one_student(source: str, ids: np.ndarray, student: Any) -> str:
+    """A source with just one need not name them."""
+    if student is None and len(ids) > 1:
+        raise InputError(f"{source} has several students. Name one.")
+    if student is not None and read_id(student) not in ids:
+        raise InputError(f"{source} has no student {student!r}.")
+    return ids[0] if student is None else str(read_id(student))
 
 
 def read_answer(
@@ -60,21 +101,12 @@ def read_answer(
 
 
 def answers_of(log: Log, student: Any) -> list[Answer]:
-    """One student's. A log of just one need not name them."""
-    found = np.flatnonzero(log.student_ids == read_id(student)) if student is not None else range(len(log.student_ids))
-    if len(found) != 1:
-        raise InputError(
-            f"{log.source.name} has several students. Name one."
-            if student is None
-            else f"{log.source.name} has no student {student!r}."
-        )
+    (index,) = np.flatnonzero(log.student_ids == _one_student(log.source.name, log.student_ids, student))
     answers = []
-    for row in range(*log.offsets[found[0] : found[0] + 2]):
+    for row in range(*log.offsets[index : index + 2]):
         if log.correct[row] != UNANSWERED:
             question = None if log.question[row] == NONE else log.question_ids[log.question[row]]
-            concepts = tuple(
-                log.concept_ids[index] for index in log.concept_sets[log.concept_set[row]] if index != NONE
-            )
+            concepts = tuple(log.concept_ids[each] for each in log.concept_sets[log.concept_set[row]] if each != NONE)
             time = math.nan if log.time is None else log.time[row]
             answers.append((Item(question, concepts, time), bool(log.correct[row])))
     return answers

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsekt.data.history import History
+from sparsekt.data.log import NONE
 from sparsekt.data.split import Rows, count_by_student
 
 _OPENING = 16  # answers by which a student is told from another with the same id
@@ -46,6 +47,8 @@ class SeenAnswers:
         rows = np.flatnonzero(history.answered & (history.position < history.by_row(counts)))
 
         first = rows[history.position[rows] < _OPENING]
+        if history.item is not None:  # an export without the questions leaves only the student's id to go by
+            first = first[history.item[first] != NONE]
         expected = self.openings[entry[student[first]], history.position[first]]
         counts[student[first[_opening(students[student[first]], history, first) != expected]]] = 0
 

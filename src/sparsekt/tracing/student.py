@@ -28,7 +28,7 @@ from sparsekt.tracing.items import (
     in_order,
     known_concepts,
     read_answer,
-    read_candidate,
+    read_candidates,
     read_item,
     seconds,
 )
@@ -43,15 +43,22 @@ _CANDIDATES_AT_ONCE = 8192
 
 
 class Student:
-    """Gives the numbers that `Tracer.predict` gives for the same history. `at` is the moment of asking."""
+    """Gives the numbers that `Tracer.predict` gives for the same history.
+
+    `at` is the moment of asking. Answers after it are left out.
+    """
 
     def __init__(self, tracer: Tracer, answers: Sequence[Answer] = (), until: float = math.nan) -> None:
-        self._tracer, self._follower, self._lock = tracer, tracer.model.follower(), threading.RLock()
-        self._items: list[Item] = []
+        self._tracer, self._lock = tracer, threading.RLock()
+        self._start_from(takewhile(lambda answer: not answer[0].time > until, in_order(answers)))
+
+    def _start_from(self, answers: Iterable[Answer]) -> None:
+        self._follower, self._latest = self._tracer.model.follower(), -math.inf
+        self._answers: list[Answer] = []
         self._rows: list[Row] = []
         self._met: dict[str | None, int] = {}  # a number for each question answered
-        for item, correct in takewhile(lambda answer: not answer[0].time > until, in_order(answers)):
-            self._add(item, correct)
+        for answer in answers:
+            self._add(answer)
 
     def __repr__(self) -> str:
         return f"<Student with {len(self._rows):,} answers>"
@@ -64,21 +71,33 @@ class Student:
         concepts: str | Iterable[Any] | None = None,
         timestamp: Moment | None = None,
     ) -> None:
-        """Add the student's latest answer. Its concepts come from the training log unless given."""
-        self._add(*read_answer(self._tracer.reading, question, correct, concepts, timestamp))
-
-    def _add(self, item: Item, correct: bool) -> None:
+        """Add an answer: the latest, unless its time says otherwise. Its concepts come from training unless given."""
+        answer = read_answer(self._tracer.reading, question, correct, concepts, timestamp)
         with self._lock:
-            if item.question is not None:
-                self._met.setdefault(item.question, len(self._met))
-            self._items.append(item)
-            self._rows.append(self._encode(item, int(correct)))
+            if answer[0].time < self._latest:
+                self._start_from(in_order([*self._answers, answer]))
+            else:
+                self._add(answer)
 
-    def predict(self, candidates: Candidate | Iterable[Candidate], at: Moment | None = None) -> NDArray[np.float64]:
+    def _add(self, answer: Answer) -> None:
+        item, correct = answer
+        if item.question is not None:
+            self._met.setdefault(item.question, len(self._met))
+        if item.time > self._latest:
+            self._latest = item.time
+        self._answers.append(answer)
+        self._rows.append(self._encode(item, int(correct)))
+
+    def _as_of(self, at: Moment | None) -> Student:
+        time = seconds(at, self._tracer.reading)
+        with self._lock:
+            return Student(self._tracer, self._answers, time) if time < self._latest else self
+
+    def predict(
+        self, candidates: Candidate | Iterable[Candidate] | pd.DataFrame, at: Moment | None = None
+    ) -> NDArray[np.float64]:
         """The chance of a right answer to each candidate, were it the next question."""
-        several = isinstance(candidates, Iterable) and not isinstance(candidates, str | dict)
-        listed: Any = candidates if several else [candidates]
-        return self.predict_items([read_candidate(self._tracer.reading, candidate, at) for candidate in listed])
+        return self._as_of(at).predict_items(read_candidates(self._tracer.reading, candidates, at))
 
     def predict_items(self, items: list[Item]) -> NDArray[np.float64]:
         with self._lock:
@@ -97,6 +116,8 @@ class Student:
 
     def mastery(self, at: Moment | None = None) -> pd.DataFrame:
         """For each concept, the chance of answering a typical question on it, and the answers behind that."""
+        if (then := self._as_of(at)) is not self:
+            return then.mastery(at)
         concepts, time = self._tracer.vocabulary.concept_labels, seconds(at, self._tracer.reading)
         items = [Item(None, (concept,), time) for concept in concepts]
         with self._lock:
@@ -117,6 +138,8 @@ class Student:
         """The questions whose chance of success is nearest the target. A model without questions gives concepts."""
         if not 0 <= target <= 1 or count < 1:
             raise InputError(f"The target must be from 0 to 1 and the count at least 1, not {target} and {count}.")
+        if (then := self._as_of(at)) is not self:
+            return then.recommend(target, count, concepts=concepts, unanswered=unanswered, at=at)
         vocabulary, time = self._tracer.vocabulary, seconds(at, self._tracer.reading)
         ids = vocabulary.questions or vocabulary.concepts
         index = np.arange(len(ids) + 1, dtype=np.int32)
@@ -150,15 +173,16 @@ class Student:
         `weight` is an answer's share of the attention. `change` is how far the prediction would move had that
         answer alone gone the other way. A model without attention gives its whole window, with no weights.
         """
-        return self.explain_item(read_item(self._tracer.reading, question, concepts, at))
+        return self._as_of(at).explain_item(read_item(self._tracer.reading, question, concepts, at))
 
     def explain_item(self, item: Item) -> pd.DataFrame:
         model = self._tracer.model
         with self._lock:
             first = Follower(model).first_needed(len(self._rows))  # flips need the whole context, not a carried state
             history = self._history(first, self._unanswered([item]))
+            answers, encoded = self._answers, self._rows
         chance, kept, weights, flipped = attention_and_flips(model, history)
-        items, rows = ([each[first + index] for index in kept] for each in (self._items, self._rows))
+        items, rows = [answers[first + index][0] for index in kept], [encoded[first + index] for index in kept]
         frame = pd.DataFrame(
             {
                 "position": first + kept,

@@ -12,10 +12,10 @@ import pandas as pd
 import torch
 
 from sparsekt.data.history import History
-from sparsekt.data.log import NONE, Log
+from sparsekt.data.log import NONE, UNANSWERED, Log
 from sparsekt.data.read import read_log
 from sparsekt.data.reading import Reading
-from sparsekt.data.split import count_by_student, from_moment
+from sparsekt.data.split import count_by_student, from_moment, require_times
 from sparsekt.data.vocabulary import Vocabulary
 from sparsekt.data.write import as_dates, write_table
 from sparsekt.errors import InputError
@@ -26,7 +26,7 @@ from sparsekt.models.registry import MODELS, ModelName, find_model
 from sparsekt.tracing import mastery, model_file
 from sparsekt.tracing.averages import Averages
 from sparsekt.tracing.evaluation import Evaluation, evaluate
-from sparsekt.tracing.items import ANSWER_KEYS, Moment, answers_of, known_concepts, read_answer, seconds
+from sparsekt.tracing.items import Moment, answers_of, known_concepts, read_records, seconds
 from sparsekt.tracing.relations import most_frequent, sum_attention
 from sparsekt.tracing.seen import SeenAnswers
 from sparsekt.tracing.student import Student
@@ -74,7 +74,7 @@ class Tracer:
         return evaluate(self, *self.encode(log), after)
 
     def predict(self, log: Any) -> pd.DataFrame:
-        """Every input row, in input order, with `p_correct` from that student's earlier answers.
+        """Every input row, in order and with a frame's index, plus `p_correct` from that student's earlier answers.
 
         `seen_in_training` marks the rows whose prediction is flattered. A row that could not be read has none.
         """
@@ -94,9 +94,12 @@ class Tracer:
         Answers after the moment `at` are left out.
         """
         if history is None or isinstance(history, list | tuple):
-            answers = [read_answer(self.reading, *map(answer.get, ANSWER_KEYS)) for answer in history or ()]
+            answers = read_records(self.reading, history or (), student)
         else:
-            answers = answers_of(read_log(history, like=self.reading), student)
+            log = read_log(history, like=self.reading)
+            if at is not None and (log.correct != UNANSWERED).any():
+                require_times(log)
+            answers = answers_of(log, student)
         return Student(self, answers, until=seconds(at, self.reading))
 
     def recommend(self, log: Any, student: Any, *, at: Moment | None = None, **options: Any) -> pd.DataFrame:
@@ -120,7 +123,7 @@ class Tracer:
         log, history = self.encode(log)
         moment, labels = seconds(at, self.reading), self.vocabulary.concept_labels
         rows = history.answered
-        if at is not None and log.time is not None:
+        if at is not None and rows.any():
             rows = rows & ~from_moment(log, np.nextafter(moment, np.inf))
         history = history.take(rows, count_by_student(history.offsets, rows))
         wanted = np.array(known_concepts(self.vocabulary, self.reading, concepts))
@@ -199,9 +202,8 @@ def load(path: PathLike, device: str | None = None, *, model: ModelName | None =
     description, arrays = model_file.read(path)
     kind = MODELS.get(description["model"]) if model is None else find_model(model)
     if kind is None or kind.name != description["model"]:
-        raise InputError(
-            f"{path} holds the model {description['model']!r}. Name its code, as in --model file.py:Class."
-        )
+        advice = "Leave --model out" if description["model"] in MODELS else "Name its code, as in --model file.py:Class"
+        raise InputError(f"{path} holds the model {description['model']!r}. {advice}.")
     settings, sizes = kind.Settings.parse(description["settings"], kind.name), Sizes(**description["sizes"])
     with seeded(0):  # building a network draws random numbers, which would disturb the caller's
         network = join([kind(settings, sizes) for _ in range(description["members"])])

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +20,9 @@ MAX_CELL_LENGTH = 10_000
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "nat", "<na>", "null", "none", "\\n", ".", "-")  # never for ids
 NO_TEXT = pa.scalar(None, pa.string())
+BRACKETS = "[]"  # in place of a separator: lists as Python, NumPy or JSON write them
+_LIST_ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++(?:\.\d++)?"""
+LISTED = re.compile(rf"\[\s*+(?:(?:{_LIST_ITEM})[\s,]*+)*+\]")
 _FLOATED = r"^-?\d+\.0$"
 _PADDING = " \t\r\n\0\u00a0\u200b\u3000\ufeff"
 
@@ -105,11 +110,19 @@ def join_items(items: Iterable[str]) -> str:
 
 def split_items(cell: str, separator: str = ";") -> list[str]:
     """The distinct items of a cell, in order."""
-    if separator == ";":
+    if separator == BRACKETS and LISTED.fullmatch(cell):
+        items = [_unquoted(item) for item in re.findall(_LIST_ITEM, cell)]
+    elif separator in (";", BRACKETS):
         items = [item.replace(r"\;", ";") for item in re.split(r"(?<!\\);", cell)]
     else:
         items = cell.split(separator)
     return [item for item in dict.fromkeys(item.strip(_PADDING) for item in items) if item]
+
+
+def _unquoted(item: str) -> str:
+    with suppress(SyntaxError, ValueError):
+        return tidy(ast.literal_eval(item)) if item[0] in "'\"" else item
+    return item
 
 
 def as_numbers(text: pa.ChunkedArray) -> NDArray[np.float64]:

@@ -37,7 +37,9 @@ def open_frame(source: Any) -> Table:
         def read(wanted: Sequence[str]) -> Cells:
             return {header: to_arrow(columns[header]) for header in wanted}
 
-        return Table(FRAME_NAME, headers, read, lambda index: f"{FRAME_NAME}, position {index}", frame=frame)
+        return Table(
+            FRAME_NAME, headers, read, lambda index: f"{FRAME_NAME}, position {index}", frame=source.copy(deep=False)
+        )
     if not hasattr(source, "__arrow_c_stream__"):
         raise InputError(f"A log is a path or a pandas, Polars or Arrow table, not a {type(source).__name__}.")
     table = pa.table(source)
