@@ -41,7 +41,7 @@ class ConceptSets:
         """The number of each cell's set, or NONE, and the separator that applied."""
         index, distinct = column.distinct(missing)
         texts, numbers = distinct.to_pylist(), list[int]()
-        if separator is None and not remembered and texts and all(map(LISTED.fullmatch, texts)):
+        if separator is None and not remembered and _are_lists(texts):
             separator = BRACKETS
         elif separator and remembered and column.header == "concepts" and _was_converted(texts, separator):
             separator = None
@@ -51,6 +51,10 @@ class ConceptSets:
                 raise column.refuse(index == len(numbers), f"lists {TOO_MANY_CONCEPTS}.")
             numbers.append(self.number(concepts))
         return np.array([*numbers, NONE], dtype=np.int32)[index], separator
+
+
+def _are_lists(texts: list[str]) -> bool:
+    return 2 * sum(bool(LISTED.fullmatch(text)) for text in texts) > len(texts)
 
 
 def _was_converted(texts: list[str], separator: str) -> bool:
@@ -75,7 +79,7 @@ def read_concept_table(table: Table, question_header: str, separator: str | None
     for column in columns:
         index, texts = column.distinct(missing=("0", "0.0", "false", "FALSE", "False") if is_matrix else ())
         cells = texts.to_pylist()
-        joiner = separator or (BRACKETS if all(map(LISTED.fullmatch, cells)) else ";")
+        joiner = separator or (BRACKETS if _are_lists(cells) else ";")
         if is_matrix and (odd := [n for n, text in enumerate(cells) if text.lower() not in ("1", "1.0", "true", "x")]):
             raise column.refuse(
                 index == odd[0],
