@@ -190,3 +190,8 @@ def test_a_missing_file_and_a_wrong_kind_of_object_are_named(tmp_path):
         read_log(tmp_path / "nothing.csv")
     with pytest.raises(InputError, match="not a list"):
         read_log([1, 2])
+
+
+def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path):
+    (tmp_path / "log.csv").write_text("student,question,concepts,correct,timestamp\n007,é漢,,1,1757808002\n", "utf-8")
+    assert read_log(tmp_path / "log.csv").question_ids.tolist() == ["é漢"]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import torch
@@ -104,7 +105,8 @@ class Follower:
 
 
 def cross_entropy(logits: Tensor, correct: Tensor, among: Tensor | None = None) -> Tensor:
-    return mean(functional.binary_cross_entropy_with_logits(logits, correct.to(logits.dtype), reduction="none"), among)
+    loss = partial(functional.binary_cross_entropy_with_logits, logits, correct.to(logits.dtype))
+    return loss() if among is None else mean(loss(reduction="none"), among)
 
 
 def mean(by_row: Tensor, among: Tensor | None) -> Tensor:

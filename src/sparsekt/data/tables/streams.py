@@ -51,8 +51,9 @@ def find_encoding(place: Place, usual: str | None = None) -> str:
         while not block[-1:].isascii() and len(block) < 2 * BLOCK and (more := stream.read(2)):
             block += more  # to the end of a character
     legacy = usual if usual and not usual.lower().startswith("utf") else "cp1252"
-    # Ids are not prose, so no text is too odd to accept.
-    best = from_bytes(block, cp_isolation=["utf_8", "utf_16", legacy], threshold=float("inf")).best()
+    # Ids are not prose, so no text is too odd to accept, and valid UTF-8 wins however odd it looks.
+    fitting = from_bytes(block, cp_isolation=["utf_8", "utf_16", legacy], threshold=float("inf"))
+    best = min(fitting, key=lambda match: match.encoding != "utf_8", default=None)
     if best is None:
         raise InputError(f"{place.name} is not UTF-8, UTF-16 or {legacy} text. Name its encoding with --encoding.")
     return best.encoding.replace("_", "-")
