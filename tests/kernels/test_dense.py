@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from sparsekt.kernels.dense import add_norm, drop, embed, linear
+from sparsekt.kernels.waviness import waviness
 
 
 @pytest.mark.parametrize(("rows", "inputs", "outputs"), [(1, 1, 1), (7, 20, 1), (63, 5, 37), (500, 64, 200)])
@@ -25,6 +26,13 @@ def test_embed_equals_reference(matches_reference, rows, width):
     index, table = torch.randint(-1, 5, (rows, 3)), torch.randn(5, width)
     matches_reference(lambda table, onto: embed(table, index, onto), table, torch.randn(rows, width))
     matches_reference(lambda table: embed(table, index[:, 0]), table)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(2, 1), (63, 37), (500, 200)])
+def test_waviness_equals_reference(matches_reference, rows, width):
+    logits = torch.randn(rows, width)
+    logits[rows // 2 :: 7] = logits[rows // 2 - 1 : -1 : 7]  # no change, where |Δ| has a corner
+    matches_reference(lambda x: width * waviness(x, 0.3, 3.0), logits)
 
 
 def test_kernels_refuse_what_would_read_outside_memory():

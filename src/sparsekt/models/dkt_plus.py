@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sparsekt.data.batch import Batch
 from sparsekt.kernels.dense import linear
+from sparsekt.kernels.waviness import waviness
 from sparsekt.models.base import cross_entropy, mean
 from sparsekt.models.dkt import DKT, DKTSettings
 from sparsekt.models.settings import Space
@@ -32,6 +33,6 @@ class DKTPlus(DKT):
         recalled, later = self.out(state, batch.concepts[batch.previous]), batch.answered & (batch.position > 0)
         loss = loss + settings.reconstruction * cross_entropy(recalled, batch.correct[batch.previous], later)
 
-        change = linear(state, self.out.weight.T, self.out.bias[:, 0]).sigmoid().diff(dim=0)  # (rows - 1, concepts)
-        waviness = (settings.waviness_l1 * change.abs() + settings.waviness_l2 * change.square()).mean(1)
-        return loss + mean(waviness, (batch.answered & (batch.position > 1))[1:])
+        every_concept = linear(state, self.out.weight.T, self.out.bias[:, 0])
+        changes = waviness(every_concept, settings.waviness_l1, settings.waviness_l2)
+        return loss + mean(changes, (batch.answered & (batch.position > 1))[1:])
