@@ -12,6 +12,7 @@ from sparsekt.data.history import History
 from sparsekt.data.resident import Resident, Shape, plan_batch
 from sparsekt.data.sequences import Sequences
 from sparsekt.kernels.choice import uses_triton
+from sparsekt.training.device import keep_freed_memory
 from sparsekt.training.optimizer import Optimizer
 
 Step = Callable[[], None]
@@ -21,6 +22,7 @@ class Stepper:
     def __init__(self, optimizer: Optimizer, train: History) -> None:
         self.optimizer, self.train, self.device = optimizer, train, optimizer.model.device
         self.loss = torch.zeros((), device=self.device)  # each step adds to it
+        keep_freed_memory()
 
     def plan(self, groups: list[Sequences], hide: np.random.Generator) -> Iterator[Step]:
         """A step for each group of chunks."""
