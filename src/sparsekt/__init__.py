@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sparsekt.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from sparsekt.data.fetch import fetch as fetch
     from sparsekt.data.log import Log as Log
@@ -22,8 +24,6 @@ if TYPE_CHECKING:
     from sparsekt.tracing.tracer import Tracer as Tracer
     from sparsekt.tracing.tracer import load as load
     from sparsekt.tracing.train import train as train
-
-__version__ = "0.1.0"
 
 # Each name is imported on first use, so that the command line starts without PyTorch.
 _MODULES = {

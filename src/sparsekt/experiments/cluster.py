@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 import cloudpickle
 import torch
 
-from sparsekt import __version__
 from sparsekt.errors import InputError
 from sparsekt.experiments.datasets import Dataset
 from sparsekt.experiments.runs import DONE, FILES, RUNS_PER_GPU, Result, Run, failure
 from sparsekt.files import replacing
+from sparsekt.version import __version__
 
 _RETRIES = 3  # of a run whose process or node was lost
 _CONNECT_SECONDS = 5

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sparsekt import __version__
 from sparsekt.data.write import write_table
 from sparsekt.errors import InputError
 from sparsekt.experiments.datasets import Dataset
@@ -16,6 +15,7 @@ from sparsekt.models.base import Model
 from sparsekt.models.registry import source_of
 from sparsekt.tracing.train import Unsupported, train
 from sparsekt.training.checkpoint import fingerprint
+from sparsekt.version import __version__
 
 DONE, UNSUPPORTED, FAILED = "done", "unsupported", "failed"
 MODEL, PREDICTIONS = FILES = "model.skt", "predictions.parquet"  # what a run leaves in its folder, beside its result

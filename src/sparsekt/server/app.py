@@ -11,7 +11,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPBearer
 
-from sparsekt import __version__
 from sparsekt.data.write import as_records
 from sparsekt.errors import InputError
 from sparsekt.server import schema
@@ -19,6 +18,7 @@ from sparsekt.server.guard import Guard
 from sparsekt.tracing.items import Item, read_item, seconds
 from sparsekt.tracing.student import Student
 from sparsekt.tracing.tracer import Tracer
+from sparsekt.version import __version__
 
 _THREADS = 2  # so that one slow request does not hold up the rest; more only compete for the interpreter
 _PROBLEMS_SHOWN = 10
