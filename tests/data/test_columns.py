@@ -152,6 +152,10 @@ class TestNextExport:
         with pytest.raises(InputError, match="--date-order"):
             read_log(save("user,item,correct,date\nann,t2,1,01/02/2026\n"), like=like)
 
+    def test_is_read_as_the_last_whatever_the_case_of_its_headers(self, like, save, lines):
+        log = read_log(save(self.HEADER.upper() + "ann;t2;1;01/02/2026 10:00;teacher\n"), like=like)
+        assert lines(log) == ["ann,t2,0,2026-02-01 10:00:00"]
+
     def test_keeps_a_unit_only_where_it_fits(self):
         def timed(value, **options):
             return read_log(with_outcomes(1).assign(timestamp=value), **options)

@@ -7,6 +7,7 @@ import pytest
 from sparsekt.data.read import read_log
 from sparsekt.data.reading import Reading
 from sparsekt.data.times import parse_moment
+from sparsekt.data.write import convert
 from sparsekt.errors import InputError
 
 MOMENT = datetime(2025, 9, 14, 13, 5, 9, tzinfo=UTC).timestamp()
@@ -141,3 +142,14 @@ def test_a_moment_is_on_the_scale_of_the_log(value, reading, seconds):
 def test_a_moment_that_does_not_fit_the_log_is_refused(value, reading):
     with pytest.raises(InputError):
         parse_moment(value, reading)
+
+
+@pytest.mark.parametrize("header", ["timestamp", "Time Stamp", "start_time"])
+@pytest.mark.parametrize(("unit", "seconds"), [("ms", [1.5, 9]), ("s", [1_500, 9_000]), ("minutes", [9e4, 54e4])])
+def test_a_remembered_unit_applies_to_the_same_export_but_not_to_its_conversion(header, unit, seconds, tmp_path):
+    log = timed(1_500, 9_000, header=header, time_unit=unit)
+    like = log.source.reading
+    assert timed(1_500, 9_000, header=header.upper(), like=like).time.tolist() == seconds
+    convert(log, tmp_path / "clean.csv")
+    assert read_log(tmp_path / "clean.csv", like=like).time.tolist() == seconds
+    assert read_log(tmp_path / "clean.csv").time.tolist() == seconds

@@ -16,7 +16,7 @@ from sparsekt.data.log import Log
 from sparsekt.data.reading import Reading
 from sparsekt.data.suspicions import check_not_durations, suspicions
 from sparsekt.data.tables.streams import on_disk
-from sparsekt.data.tables.table import Table
+from sparsekt.data.tables.table import Table, header_key
 from sparsekt.errors import InputError, unknown_name
 
 
@@ -95,8 +95,10 @@ def _settle(table: Table, format: Format, given: Reading, like: Reading) -> tupl
     same = like.format in (None, format.name) and fits(table, like.columns)
     columns = _choose_columns(table, format, given, like, same)
     like = like if same else Reading()
-    if like.columns.get("timestamp") != columns.get("timestamp"):
+    if header_key(like.columns.get("timestamp", "")) != header_key(columns.get("timestamp", "")):
         like = replace(like, time_unit=None, date_order=None)
+    if like.time_unit and _says_seconds(table):
+        like = replace(like, time_unit=None)
     outcomes = {str(value): meaning for value, meaning in given.outcomes.items()}
     reading = replace(
         given,
@@ -112,6 +114,11 @@ def _settle(table: Table, format: Format, given: Reading, like: Reading) -> tupl
         untagged=_first_set("untagged", given, like, format.reading),
     )
     return reading, replace(like, pass_mark=_first_set("pass_mark", like, format.reading))
+
+
+def _says_seconds(table: Table) -> bool:
+    """Whether the table has the column by which `convert` marks times that it has rescaled."""
+    return bool(table.find("time_unit")) and table.columns("time_unit")[0].distinct()[1].to_pylist() == ["s"]
 
 
 def _first_set(name: str, *readings: Reading) -> Any:

@@ -15,10 +15,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
+from sparsekt.data.formats.format import TABLE
 from sparsekt.data.log import NONE, UNANSWERED, Log
 from sparsekt.data.read import read_log
 from sparsekt.data.tables.column import as_text, join_items
 from sparsekt.data.tables.formulas import guard
+from sparsekt.data.tables.table import header_key
 from sparsekt.data.tables.typed import to_arrow
 from sparsekt.errors import InputError
 from sparsekt.files import PathLike, check_output, replacing
@@ -63,6 +65,7 @@ def _standard_table(log: Log) -> pd.DataFrame:
     def texts(values: Any, index: np.ndarray) -> pd.Series:
         return pa.array(values, pa.string()).take(pa.array(index, mask=index == NONE)).to_pandas()
 
+    reading = log.source.reading
     student = np.repeat(np.arange(len(log.student_ids), dtype=np.int32), np.diff(log.offsets))
     columns = {"student": texts(log.student_ids, student)}
     if len(log.question_ids):
@@ -72,9 +75,12 @@ def _standard_table(log: Log) -> pd.DataFrame:
         columns["concepts"] = texts(cells, log.concept_set)
     columns["correct"] = pd.arrays.IntegerArray(log.correct, log.correct == UNANSWERED)
     if log.time is not None:
-        columns["timestamp"] = as_dates(log.time) if log.source.reading.dated else log.time
+        columns["timestamp"] = as_dates(log.time) if reading.dated else log.time
     if log.fold is not None:
         columns["fold"] = log.fold[student]
+    rescaled = not reading.dated and reading.time_unit not in (None, "s")
+    if rescaled and reading.format == TABLE.name and header_key(reading.columns["timestamp"]) == "timestamp":
+        columns["time_unit"] = "s"  # or a model of this log would know the header, and read it in the old unit
     return pd.DataFrame(columns, copy=False)
 
 
