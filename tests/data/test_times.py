@@ -153,3 +153,9 @@ def test_a_remembered_unit_applies_to_the_same_export_but_not_to_its_conversion(
     convert(log, tmp_path / "clean.csv")
     assert read_log(tmp_path / "clean.csv", like=like).time.tolist() == seconds
     assert read_log(tmp_path / "clean.csv").time.tolist() == seconds
+
+
+def test_a_unit_column_of_the_users_own_leaves_the_remembered_unit():
+    frame = pd.DataFrame({"student": ["a"], "question": 1, "correct": 1, "start_time": 1_500})
+    frame = frame.assign(duration=12, time_unit="s")
+    assert read_log(frame, like=read_log(frame, time_unit="ms").source.reading).time[0] == 1.5

@@ -97,7 +97,7 @@ def _settle(table: Table, format: Format, given: Reading, like: Reading) -> tupl
     like = like if same else Reading()
     if header_key(like.columns.get("timestamp", "")) != header_key(columns.get("timestamp", "")):
         like = replace(like, time_unit=None, date_order=None)
-    if like.time_unit and _says_seconds(table):
+    if like.time_unit and columns.get("timestamp") == "timestamp" and _says_seconds(table):
         like = replace(like, time_unit=None)
     outcomes = {str(value): meaning for value, meaning in given.outcomes.items()}
     reading = replace(
