@@ -1,12 +1,14 @@
 """`init`, `update` and the replay of a log."""
 
 import json
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import sparsekt
+from sparsekt.evaluation.protocols import AllStudents
 from sparsekt.inference import networks
 
 BOTH = pytest.mark.parametrize("model", ["sparsekt-adaptive", "elo"])
@@ -208,3 +210,24 @@ def test_deployment_learns_from_validation_students_without_scoring_on_them(mode
     fresh = tracer.predict(frame.assign(student=frame.student + 100, correct=None))
     assert fresh.groupby(student).p_correct.std().min() > 0
     assert (tracer.training.valid_auc or 0.5) < 0.65
+
+
+@BOTH
+@pytest.mark.parametrize("case", ["in parts", "sampled validation", "validation all right"])
+def test_deployment_learns_every_answer_that_it_counts_as_seen(model, case, quick_train, monkeypatch):
+    """Each question is answered once, so the model's effect for it says whether that answer was learnt."""
+    student = np.repeat(np.arange(40), 12)
+    correct = np.random.default_rng(0).integers(2, size=len(student))
+    frame = pd.DataFrame({"student": student, "question": np.arange(len(student)), "correct": correct})
+    if case == "in parts":
+        monkeypatch.setattr("sparsekt.data.log.PART_ROWS", 120)
+    elif case == "sampled validation":
+        monkeypatch.setattr(import_module("sparsekt.api.train"), "_MOST_VALIDATED", 20)
+    else:
+        log = sparsekt.read_log(frame)
+        validating = log.question_ids[log.question[AllStudents().split(log).valid]]
+        frame.loc[frame.question.astype(str).isin(validating), "correct"] = 1
+    tracer = quick_train(frame, model, all_students=True)
+    assert tracer.answers_seen == len(frame)
+    unknown, *asked = tracer.student().predict(["brand new", *frame.question.astype(str)])
+    assert (np.abs(np.array(asked) - unknown) > 1e-4).all()

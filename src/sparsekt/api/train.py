@@ -13,7 +13,7 @@ from sparsekt.api.tracer import Tracer
 from sparsekt.api.training_summary import Training
 from sparsekt.data.array_file import fingerprint
 from sparsekt.data.history import History
-from sparsekt.data.log import Log, count_by_student
+from sparsekt.data.log import Log, RowMask, count_by_student
 from sparsekt.data.question_bank import QuestionBank
 from sparsekt.data.read_options import ReadOptions
 from sparsekt.data.vocabulary import Vocabulary
@@ -120,10 +120,10 @@ def train(
     sizes = vocabulary.sizes if kind.updates else replace(answered.sizes, question_vector=len(vocabulary.vector_names))
     inputs = inputs_for(kind, vocabulary, sizes, log)
     history = inputs.encode(log)
-    training, validation = history.subset(split.train), _validation(history, split)
-    if validation and kind.starts_ready and not _all_alike(training.correct):
-        # A tiny class's one validation student may well have everything right.
-        validation = None if _all_alike(validation.history.correct[validation.scored]) else validation
+    validating = _validating(history, split, kind)
+    if deploying:  # so that every answer that counts as seen is learnt
+        split = Split(split.train | (split.valid & ~validating), validating, split.test)
+    training, validation = history.subset(split.train), _validation(history, split.train, validating)
     _check_both_outcomes(log, training, validation)
     predictor = build(kind, sizes, settings, train=training, members=ensemble, seed=seed, device=place)
 
@@ -131,10 +131,10 @@ def train(
         if progress:
             print(line, file=sys.stderr, flush=True)
 
-    students, validating = (np.count_nonzero(count_by_student(log.offsets, rows)) for rows in split[:2])
+    students, validators = (np.count_nonzero(count_by_student(log.offsets, rows)) for rows in split[:2])
     report_progress(
         f"Training {kind.name} on {place}: {len(training):,} answers by {students:,} students, "
-        f"validating on {validating:,}"
+        f"validating on {validators:,}"
     )
     checkpoint = None if out is None else Path(f"{out}.checkpoint")
     held_out = [*validation.history.content(), validation.scored] if validation else []
@@ -229,15 +229,25 @@ def _split(log: Log, protocol: Protocol, kind: ModelKind) -> Split:
         return split
 
 
-def _validation(history: History, split: Split) -> Validation | None:
-    if not split.valid.any():
-        return None
+def _validating(history: History, split: Split, kind: ModelKind) -> RowMask:
+    """The validation answers that are used as such: of a large log, those of a sample of the students."""
     counts = count_by_student(history.offsets, split.valid)
     order = np.random.default_rng(0).permutation(len(counts))
     counts[order[np.cumsum(counts[order]) - counts[order] >= _MOST_VALIDATED]] = 0
-    rows = (split.train | split.valid) & history.by_row(counts > 0)
+    rows = split.valid & history.by_row(counts > 0)
+    # A tiny class's one validation student may well have everything right.
+    useless = _all_alike(history.correct[rows & (history.position > 0)])
+    if useless and kind.starts_ready and not _all_alike(history.correct[split.train]):
+        rows[:] = False
+    return rows
+
+
+def _validation(history: History, train: RowMask, validating: RowMask) -> Validation | None:
+    if not validating.any():
+        return None
+    rows = (train | validating) & history.by_row(count_by_student(history.offsets, validating) > 0)
     held_out = history.subset(rows)
-    return Validation(held_out, split.valid[rows] & (held_out.position > 0))
+    return Validation(held_out, validating[rows] & (held_out.position > 0))
 
 
 def _all_alike(correct: np.ndarray) -> bool:

@@ -54,15 +54,17 @@ def fit(model: Model, train: History, valid: Validation | None, options: FitOpti
     makers = model.prepare_parts(parts) if valid and len(parts) > _MOST_PARTS_AT_ONCE else None
     prepared = train if makers else prepare(model, train)
     epochs = optimise(model, prepared, valid and replace(valid, history=model.annotate(valid.history)), options, makers)
-    if valid and not makers and options.deploying and model.updates:
-        everybody = prepare(model, _joined(train, valid.history))
-        if len(everybody.offsets) - 1 <= _SMALL_CLASS and len(everybody) <= _SMALL_CLASS * CHUNK:
-            for weight, value in zip(model.parameters(), start, strict=True):
-                weight.data.copy_(value)
-            best = epochs.index(best_epoch(epochs)) + 1
-            _train_unwatched(
-                model, everybody, options.seed, min(max(best, _UNWATCHED_EPOCHS - 2), _UNWATCHED_EPOCHS + 2)
-            )
+    if not (valid and options.deploying and model.updates):
+        return epochs
+    if makers:
+        model.prepare_parts([*parts, valid.history])
+        return epochs
+    everybody = prepare(model, _joined(train, valid.history))
+    if len(everybody.offsets) - 1 <= _SMALL_CLASS and len(everybody) <= _SMALL_CLASS * CHUNK:
+        for weight, value in zip(model.parameters(), start, strict=True):
+            weight.data.copy_(value)
+        best = epochs.index(best_epoch(epochs)) + 1
+        _train_unwatched(model, everybody, options.seed, min(max(best, _UNWATCHED_EPOCHS - 2), _UNWATCHED_EPOCHS + 2))
     return epochs
 
 
