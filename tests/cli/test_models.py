@@ -114,9 +114,10 @@ def test_no_command_overwrites_its_input(command, log, model):
 
 def test_demo(command, tmp_path):
     code, printed, _ = command("demo", "--out", tmp_path, "--json")
-    test = json.loads(printed)["test"]
+    untrained, test = (json.loads(printed)[name] for name in ("untrained", "test"))
     assert code == 0
-    assert test["auc"] > test["baseline_auc"]
+    assert test["auc"] > untrained["auc"] > test["baseline_auc"]
+    assert test["seen_in_training"] == 0
     assert json.loads(command("evaluate", tmp_path / "demo.skt", tmp_path / "demo-answers.csv", "--json")[1]) == test
 
 

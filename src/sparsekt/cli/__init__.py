@@ -10,7 +10,7 @@ import typer
 
 import sparsekt
 from sparsekt.allocator import keep_freed_memory
-from sparsekt.cli import classes, experiments, logs, models, serving, students
+from sparsekt.cli import classes, demo, experiments, figures, logs, models, serving, students
 from sparsekt.cli.terminal import echo
 from sparsekt.errors import InputError, naming_flags
 
@@ -35,7 +35,7 @@ def _options(
 
 
 for panel, commands in {
-    "Models": (models.demo, models.init, models.train, models.update, models.evaluate, models.predict),
+    "Models": (demo.demo, models.init, models.train, models.update, models.evaluate, models.predict),
     "Decisions": (students.mastery, students.recommend, students.explain, classes.questions, classes.report),
     "Serving": (serving.serve, serving.ingest, serving.forget),
     "Logs": (logs.inspect, logs.convert, logs.fetch),
@@ -46,7 +46,7 @@ for panel, commands in {
         experiments.tune,
         experiments.audit,
     ),
-    "Figures": (models.relations, models.case_study),
+    "Figures": (figures.relations, figures.case_study),
 }.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)

@@ -6,8 +6,9 @@ from typing import Annotated, Any
 import typer
 
 import sparsekt
-from sparsekt.cli.options import Code, Device, Json, LogPath, ModelPath, TableOut, check_table_out, open_both, show
+from sparsekt.cli.options import Code, Device, Json, LogPath, ModelPath, TableOut, check_table_out, open_both
 from sparsekt.cli.reading import with_reading_options
+from sparsekt.cli.terminal import show
 from sparsekt.errors import InputError
 from sparsekt.files import check_output
 

@@ -1,8 +1,10 @@
 """The commands that make many runs."""
 
+from __future__ import annotations
+
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -19,12 +21,15 @@ from sparsekt.cli.options import (
     Set,
     name_and_value,
     parse_settings,
-    show,
+    settings_of,
 )
 from sparsekt.cli.protocols import Accumulative, CrossValidate, Observed, StableSplit, TestLast
 from sparsekt.cli.reading import load_log, with_reading_options
-from sparsekt.cli.terminal import echo
+from sparsekt.cli.terminal import echo, show
 from sparsekt.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Folds = Annotated[list[str], typer.Option(metavar="0,1", help="The folds to validate on.")]
 Workers = Annotated[int | None, typer.Option(min=1, help="Runs at a time. Default: one a core, five a GPU.")]
@@ -62,7 +67,7 @@ def benchmark(
     from sparsekt.models.registry import PAPER_MODELS
 
     names = list(PAPER_MODELS) if models is None else _items(*models)
-    chosen = parse_settings(settings, epochs, names, tuned or [])
+    chosen = parse_settings(names, settings, epochs, tuned)
     options = {f"{model}:{name}": value for model in chosen for name, value in chosen[model].items()}
     options |= {"reference": reference, "seeds": _numbers("--seeds", seeds), "cross_validate": cross_validate}
     options |= {"observed": observed, "accumulative": accumulative}
@@ -85,18 +90,14 @@ def experiment(
     _finish(as_json, results, out, _tables(results, out))
 
 
-def _tables(results: Any, out: Path) -> str:
+def _tables(results: pd.DataFrame, out: Path) -> str:
     import pandas as pd
 
     text, gaps = (out / "table.md").read_text(encoding="utf-8"), pd.read_csv(out / "differences.csv")
     if len(gaps):
         text += "\nAUC less the reference's, with 95% intervals over test students:\n"
-        text += (
-            gaps.drop(columns="p_value").to_string(
-                index=False, float_format="%+.4f", formatters={"p_holm": "{:.2g}".format}
-            )
-            + "\n"
-        )
+        shown = gaps.drop(columns="p_value")
+        text += shown.to_string(index=False, float_format="%+.4f", formatters={"p_holm": "{:.2g}".format}) + "\n"
     elif results.model[results.auc.notna()].nunique() > 1:
         text += "\nThere are no differences, as the reference did not run. Name another with --reference.\n"
     return text
@@ -125,7 +126,7 @@ def sweep(
     if len(over) > 1:
         raise InputError("A sweep varies one setting, so give --over once. `tune` varies several.")
     name, values = name_and_value("--over", over[0])
-    (options,) = parse_settings(settings, epochs, [model]).values()
+    options = settings_of(model, settings, epochs)
     options |= {"folds": _numbers("--folds", folds), "workers": workers, "ray": ray, "seed": seed, "device": device}
     options |= {"questions": questions, "stable_split": stable_split, "test_last": test_last}
     results = sparsekt.sweep(load_log(log, reading), model, {name: _items(values)}, out, **options)
@@ -153,7 +154,7 @@ def tune(
     as_json: Json = False,
 ) -> None:
     """Search a model's settings, on validation students. Those given with --set stay fixed."""
-    (options,) = parse_settings(settings, epochs, [model]).values()
+    options = settings_of(model, settings, epochs)
     options |= {"trials": trials, "fold": fold, "workers": workers, "ray": ray, "seed": seed, "device": device}
     options |= {"questions": questions, "stable_split": stable_split, "test_last": test_last}
     results = sparsekt.tune(load_log(log, reading), model, out, **options)
@@ -164,7 +165,7 @@ def tune(
 
 def audit(model: ModelName, settings: Set = None, seed: Seed = 0, device: Device = None, as_json: Json = False) -> None:
     """Check whether a model can see answers that it should not. Exits with 1 if it can."""
-    (options,) = parse_settings(settings, None, [model]).values()
+    options = settings_of(model, settings)
     checks = sparsekt.audit(model, seed=seed, device=device, **options)
     lines = (f"{'ok  ' if check.passed else 'LEAK'}  {check.check}: {check.finding}" for check in checks.itertuples())
     show(as_json, {"passed": bool(checks.passed.all()), "checks": checks}, "\n".join(lines))
@@ -184,7 +185,7 @@ def _numbers(flag: str, texts: list[str] | None) -> list[int] | None:
     return [int(item) for item in _items(text)]
 
 
-def _finish(as_json: bool, results: Any, out: Path, table: str) -> None:
+def _finish(as_json: bool, results: pd.DataFrame, out: Path, table: str) -> None:
     from sparsekt.experiments.runs import FAILED
 
     facts = {"out": str(out), "runs": results}

@@ -6,17 +6,17 @@ from typing import Annotated, Any
 
 import typer
 
-from sparsekt.cli.options import Json, LogPath, show
+import sparsekt
+from sparsekt.cli.options import Json, LogPath
 from sparsekt.cli.reading import load_log, read_quietly, with_reading_options
+from sparsekt.cli.terminal import show
 from sparsekt.files import check_output
 
 
 @with_reading_options
 def inspect(log: LogPath, reading: dict[str, Any], as_json: Json = False) -> None:
     """Say what a log holds, what was dropped from it and what looks wrong."""
-    from sparsekt.reading import review
-
-    result = review.inspect(read_quietly(log, reading))
+    result = sparsekt.inspect(read_quietly(log, reading))
     show(as_json, asdict(result), str(result))
 
 
@@ -44,7 +44,5 @@ def fetch(
     as_json: Json = False,
 ) -> None:
     """Download a public benchmark and print its folder, or say where to get it."""
-    from sparsekt.reading.fetch import fetch
-
-    folder = fetch(name, out, mirror=mirror)
+    folder = sparsekt.fetch(name, out, mirror=mirror)
     show(as_json, {"path": str(folder)}, str(folder))

@@ -13,7 +13,6 @@ from sparsekt.cli.options import (
     Code,
     Device,
     Epochs,
-    Folder,
     Json,
     LogPath,
     ModelOut,
@@ -22,16 +21,14 @@ from sparsekt.cli.options import (
     Seed,
     Set,
     TableOut,
-    as_text,
     check_table_out,
     open_both,
-    parse_settings,
     save_table,
-    show,
+    settings_of,
 )
 from sparsekt.cli.protocols import Accumulative, CrossValidate, Observed, StableSplit, TestLast
 from sparsekt.cli.reading import load_log, with_reading_options
-from sparsekt.cli.terminal import echo
+from sparsekt.cli.terminal import show
 from sparsekt.errors import InputError
 from sparsekt.files import check_output
 
@@ -83,7 +80,7 @@ def train(
             raise InputError(f"{tuned[0]} is for the model {model!r}. Name it with --model.")
     model = model or DEFAULT_MODEL
     check_output(out, *filter(None, [questions, *(tuned or [])]))
-    (options,) = parse_settings(settings, epochs, [model], tuned or []).values()
+    options = settings_of(model, settings, epochs, tuned)
     options |= {"fold": fold, "all_students": all_students, "test_after": test_after, "seed": seed, "device": device}
     options |= {"test_last": test_last, "cross_validate": cross_validate, "stable_split": stable_split}
     options |= {"observed": observed, "accumulative": accumulative}
@@ -110,7 +107,7 @@ def init(
 ) -> None:
     """Write a model that has seen no answers. It predicts at once, and learns by `update`."""
     check_output(out, *filter(None, [questions]))
-    (options,) = parse_settings(settings, None, [model]).values()
+    options = settings_of(model, settings)
     vocabulary = sparsekt.init(
         model, out=out, questions=questions, text_encoder=text_encoder, device="cpu", **options
     ).vocabulary
@@ -199,70 +196,6 @@ def predict(
     check_table_out(out, model)
     tracer, answers = open_both(model, log, reading, device, code)
     save_table(tracer.predict_in_batches(answers), out, tracer, answers, as_json)
-
-
-@with_reading_options
-def relations(
-    model: ModelPath,
-    log: LogPath,
-    out: Folder,
-    reading: dict[str, Any],
-    lift: Annotated[bool, typer.Option("--lift", help="Take out how often two concepts meet.")] = False,
-    concepts: Annotated[int, typer.Option("--show", min=1, max=60, help="Concepts in the heat map.")] = 6,
-    code: Code = None,
-    device: Device = None,
-    as_json: Json = False,
-) -> None:
-    """Write the concept-relation matrix and its heat map."""
-    tracer, answers = open_both(model, log, reading, device, code)
-    matrix = tracer.relations(answers, out, lift=lift, show=concepts)
-    text = matrix.iloc[:concepts, :concepts].to_string(float_format="%.2f")
-    show(as_json, {"out": str(out), "concepts": len(matrix)}, f"{text}\nWrote relations.csv, .png and .pdf to {out}")
-
-
-@with_reading_options
-def case_study(
-    model: ModelPath,
-    log: LogPath,
-    student: Annotated[str, typer.Option(metavar="ID")],
-    out: Folder,
-    reading: dict[str, Any],
-    concepts: Annotated[str | None, typer.Option(metavar="A;B", help="Default: the five most practised.")] = None,
-    first: Annotated[int, typer.Option(help="The position of the first answer shown.")] = 0,
-    steps: Annotated[int, typer.Option(help="How many answers to show.")] = 40,
-    code: Code = None,
-    device: Device = None,
-    as_json: Json = False,
-) -> None:
-    """Draw one student's chances on several concepts, answer by answer."""
-    tracer, answers = open_both(model, log, reading, device, code, seen=False)
-    rows = sparsekt.case_study(tracer, answers, student, out, concepts=concepts, first=first, steps=steps)
-    show(as_json, {"out": str(out), "rows": len(rows)}, f"Wrote case-study.csv, .png and .pdf to {out}")
-
-
-def demo(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to keep its files.")] = Path("sparsekt-demo"),
-    seed: Seed = 0,
-    device: Device = None,
-    as_json: Json = False,
-) -> None:
-    """Simulate a class, train on it, and show predictions, mastery and the report."""
-    echo("Simulating a class. A first run also compiles the kernels, which takes about 20 s.", err=True)
-    result = sparsekt.demo(out, seed=seed, device=device)
-    facts, text = _describe_training(result.tracer)
-    rows = result.predictions
-    who = rows.student[~rows.seen_in_training].iloc[0]
-    student = result.tracer.student(out / "demo-answers.csv", who)
-    best = student.recommend(count=3)
-    parts = {
-        f"{who}, whom the model never saw, answer by answer": rows[rows.student == who].iloc[:6, 1:-1],
-        "Their mastery now": student.mastery(),
-        "What to ask next, for a 70% chance of success": best,
-        f"The answers that matter most for {best.question[0]}": student.explain(best.question[0]).head(4),
-    }
-    text += "".join(f"\n\n{title}:\n{as_text(frame)}" for title, frame in parts.items())
-    text += f"\n\nOpen {out / 'demo-report.html'} for the report. Then: sparsekt train YOUR_LOG.csv --out model.skt"
-    show(as_json, facts | {"out": str(out)}, text)
 
 
 def _describe_training(tracer: Tracer) -> tuple[dict[str, Any], str]:

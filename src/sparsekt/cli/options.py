@@ -1,8 +1,7 @@
-"""What several commands share: arguments, opening a model with a log, and printing."""
+"""What several commands share: their arguments, and the files that these name."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +10,7 @@ import typer
 
 import sparsekt
 from sparsekt.cli.reading import load_log
-from sparsekt.cli.terminal import echo
+from sparsekt.cli.terminal import echo, show
 from sparsekt.errors import InputError
 from sparsekt.files import check_output
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 LogPath = Annotated[  # text, since a Path would mangle a URL
     list[str], typer.Argument(metavar="LOG...", help="Files or folders of answers, as one log, or a database's URL.")
 ]
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`.")]
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`, `init` or `update`.")]
 Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
 TableOut = Annotated[Path, typer.Option("--out", metavar="FILE", help="CSV or Parquet, by its ending.")]
 Set = Annotated[
@@ -44,13 +43,23 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and no
 
 
 def parse_settings(
-    texts: list[str] | None, epochs: int | None, models: Any, tuned: Any = ()
+    models: list[str], texts: list[str] | None, epochs: int | None = None, tuned: list[Path] | None = None
 ) -> dict[str, dict[str, Any]]:
     """By model. They are checked now, before a long read, and before a name can pass for an argument."""
     from sparsekt.experiments.choices import find_models, settings_by_model
 
     settings: dict[str, Any] = dict(name_and_value("--set", text) for text in texts or [])
-    return settings_by_model(find_models(models), settings | ({} if epochs is None else {"epochs": epochs}), tuned)
+    if epochs is not None:
+        settings["epochs"] = epochs
+    return settings_by_model(find_models(models), settings, tuned or [])
+
+
+def settings_of(
+    model: str, texts: list[str] | None, epochs: int | None = None, tuned: list[Path] | None = None
+) -> dict[str, Any]:
+    """`parse_settings`, for one model."""
+    (settings,) = parse_settings([model], texts, epochs, tuned).values()
+    return settings
 
 
 def name_and_value(flag: str, text: str) -> tuple[str, str]:
@@ -85,17 +94,3 @@ def save_table(rows: pd.DataFrame | Iterable[pd.DataFrame], out: Path, tracer: T
     count = write_table(rows, out)
     facts = {"out": str(out), "rows": count, "unknown": tracer.vocabulary.count_unknown(log)}
     show(as_json, facts, f"Wrote {count:,} rows to {out}")
-
-
-def as_text(frame: pd.DataFrame) -> str:
-    return frame.to_string(index=False, float_format="%.3f")
-
-
-def show(as_json: bool, facts: dict[str, Any], text: str) -> None:
-    echo(json.dumps(facts, default=_records) if as_json else text)
-
-
-def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    from sparsekt.reading.write import as_records
-
-    return as_records(frame)

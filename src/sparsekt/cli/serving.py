@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import typer
 
 import sparsekt
-from sparsekt.cli.options import Code, Device, Json, LogPath, ModelPath, show
+from sparsekt.cli.options import Code, Device, Json, LogPath, ModelPath
 from sparsekt.cli.reading import load_log, with_reading_options
+from sparsekt.cli.terminal import show
 
 
 def _store(text: str) -> Any:
@@ -38,15 +39,11 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Load a past log into a server's store. No answer is stored twice."""
-    from sparsekt.store.ingest import ingest
-
-    counts = ingest(load_log(log, reading), store, keep=keep or ())
+    counts = sparsekt.ingest(load_log(log, reading), store, keep=keep or ())
     show(as_json, counts._asdict(), f"Stored {counts.stored:,} answers; {counts.duplicates:,} were there already")
 
 
 def forget(model: ModelPath, store: Annotated[str, _store("The store")], as_json: Json = False) -> None:
     """Remove the students who were deleted from a store from the model's record of seen answers."""
-    from sparsekt.store.forget import forget
-
-    count = forget(model, store)
+    count = sparsekt.forget(model, store)
     show(as_json, {"answers": count}, f"Removed {count:,} answers from {model}.seen")

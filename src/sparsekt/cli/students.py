@@ -12,14 +12,12 @@ from sparsekt.cli.options import (
     LogPath,
     ModelPath,
     TableOut,
-    as_text,
     check_table_out,
     open_both,
     save_table,
-    show,
 )
 from sparsekt.cli.reading import with_reading_options
-from sparsekt.cli.terminal import echo
+from sparsekt.cli.terminal import as_text, echo, show
 from sparsekt.files import check_output
 
 At = Annotated[str | None, typer.Option(metavar="DATE", help="The moment of asking. Later answers are left out.")]
