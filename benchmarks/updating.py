@@ -17,7 +17,8 @@ import pandas as pd
 import sparsekt
 from sparsekt.api.updating import learn
 from sparsekt.data.log import TEST
-from sparsekt.evaluation.protocols import Replay, assign_folds
+from sparsekt.evaluation.protocols import assign_folds
+from sparsekt.evaluation.replay import Replay
 from sparsekt.evaluation.scores import scorable
 from sparsekt.metrics import auc
 from sparsekt.reading.question_bank import read_bank

@@ -33,6 +33,9 @@ def test_by_concept_history_and_seen_question(trained, new_class):
     assert counts["seen"]["unseen"] == (rows.question == "fresh").sum() > 0
     with pytest.raises(sparsekt.InputError, match="Did you mean 'history'"):
         trained("elo").evaluate(new_class, by="histroy")
+    log = sparsekt.read_log(new_class)
+    with pytest.raises(sparsekt.InputError, match="not a subset"):
+        trained("elo").evaluate(log.subset(log.answered), by="school")
 
 
 def test_the_command(command, trained, new_class, tmp_path):

@@ -4,16 +4,8 @@ import pytest
 
 import sparsekt
 from sparsekt.data.log import TEST
-from sparsekt.evaluation.protocols import (
-    TOO_SHORT,
-    AllStudents,
-    Folds,
-    LastShare,
-    Replay,
-    Splitting,
-    StableFolds,
-    assign_folds,
-)
+from sparsekt.evaluation.protocols import TOO_SHORT, AllStudents, Folds, LastShare, Splitting, StableFolds, assign_folds
+from sparsekt.evaluation.replay import Replay
 
 
 def log_of(lengths, **columns):

@@ -147,7 +147,7 @@ def test_a_page_for_each_class(trained, answers, tmp_path):
     one, same = (tmp_path / "one.html").read_text(), index.with_name("year-8B.html").read_text()
     assert "Learning report: class 8B" in one
     assert all(words(one, part) == words(same, part) for part in ("summary", "concepts", "quality"))
-    with pytest.raises(sparsekt.InputError, match="no column 'set'"):
+    with pytest.raises(sparsekt.InputError, match="Unknown column 'set'"):
         sparsekt.write_report(trained("elo"), answers, tmp_path / "no.html", by="set")
 
 

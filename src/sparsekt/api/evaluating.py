@@ -8,8 +8,9 @@ from sparsekt.data.log import MIN_ANSWERS, Log
 from sparsekt.errors import InputError, option
 from sparsekt.evaluation.ahead import Ahead
 from sparsekt.evaluation.groups import scores_by
-from sparsekt.evaluation.protocols import Replay, from_moment
+from sparsekt.evaluation.protocols import from_moment
 from sparsekt.evaluation.record.answers import CannotTell
+from sparsekt.evaluation.replay import Replay
 from sparsekt.evaluation.scores import Evaluation, NothingToScore, predictions, scorable, summarise
 from sparsekt.evaluation.seen import Seen, find_seen
 from sparsekt.inference.model_file import TrainedModel

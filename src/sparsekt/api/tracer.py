@@ -33,8 +33,9 @@ from sparsekt.data.log import NONE, UNANSWERED, Log, RowMask, count_by_student
 from sparsekt.errors import InputError, option
 from sparsekt.evaluation.ahead import Ahead
 from sparsekt.evaluation.format1_digests import Format1Digests
-from sparsekt.evaluation.protocols import Replay, from_moment, require_times
+from sparsekt.evaluation.protocols import from_moment, require_times
 from sparsekt.evaluation.record.answers import CannotTell, SeenAnswers
+from sparsekt.evaluation.replay import Replay
 from sparsekt.evaluation.scores import Evaluation
 from sparsekt.evaluation.seen import Seen, find_seen, read_seen, write_both
 from sparsekt.files import PathLike, check_output

@@ -15,8 +15,8 @@ from sparsekt.data.question_bank import QuestionBank
 from sparsekt.data.vocabulary import Vocabulary
 from sparsekt.errors import InputError
 from sparsekt.evaluation.contradiction import Contradicted, require_believable
-from sparsekt.evaluation.protocols import Replay
 from sparsekt.evaluation.record.answers import SeenAnswers
+from sparsekt.evaluation.replay import Replay
 from sparsekt.evaluation.scores import predictions
 from sparsekt.evaluation.seen import Seen
 from sparsekt.inference.building import build

@@ -46,6 +46,11 @@ class Source:
         """Every input row, in input order, with all its columns."""
         return pd.concat(list(self.row_batches()) or [pd.DataFrame()])
 
+    def first_rows(self) -> NDArray[np.int64]:
+        """(answers,) the first input row of each answer."""
+        answer, row = np.unique(self.answer_of_row, return_index=True)
+        return row[answer != NONE]
+
 
 @dataclass(frozen=True, repr=False)
 class Log:
@@ -70,8 +75,16 @@ class Log:
         """Each answer's timestamp in seconds, or None for a log without times."""
         return self.columns.get(TIMESTAMP.name)
 
+    @property
+    def answered(self) -> RowMask:
+        return self.correct != UNANSWERED
+
     def __len__(self) -> int:
         return len(self.correct)
+
+    def by_row(self, by_student: np.ndarray) -> np.ndarray:
+        """Each student's value, repeated for each of their rows."""
+        return np.repeat(by_student, np.diff(self.offsets))
 
     def require_honest_layout(self) -> None:
         """Refuse to learn from, or score, a log whose layout gives answers away."""

@@ -8,11 +8,11 @@ import pandas as pd
 
 from sparsekt.data.history import UNKNOWN, History
 from sparsekt.data.log import NONE, Log, RowMask
-from sparsekt.errors import InputError, unknown_name
+from sparsekt.errors import InputError
 from sparsekt.evaluation.bootstrap import resampled_aucs
 from sparsekt.metrics import measure
 from sparsekt.models.classical.averages import Averages
-from sparsekt.reading.tables.typed import open_frame
+from sparsekt.reading.cells.own_columns import text_column
 
 CONCEPT, HISTORY, SEEN = "concept", "history", "seen"
 MAX_GROUPS = 10_000
@@ -40,24 +40,11 @@ def scores_by(
             raise InputError(f"{log.source.name} has no questions, to tell seen ones from unseen.")
         labels = pd.Categorical.from_codes((~is_seen).astype(int), ["seen", "unseen"])
     else:
-        labels = pd.Categorical(_input_column(log, by)[scored])
+        labels = text_column(log, by, [CONCEPT, HISTORY, SEEN])[scored]
     groups = answers.iloc[rows].groupby(labels, observed=True)
     if groups.ngroups > MAX_GROUPS:
         raise InputError(f"{by!r} makes {groups.ngroups:,} groups, and the limit is {MAX_GROUPS:,}.")
     return pd.DataFrame([{"group": label} | _scores(group) for label, group in groups])
-
-
-def _input_column(log: Log, header: str) -> np.ndarray:
-    """Each answer's text in a column of the input: that of its first row, or "" for an empty cell."""
-    parts = []
-    for rows in log.source.row_batches():
-        table = open_frame(rows.reset_index(drop=True))
-        if not table.find(header):
-            raise unknown_name("column to group by", header, [*table.headers, CONCEPT, HISTORY, SEEN])
-        index, texts = table.columns(header)[0].distinct()
-        parts.append(np.array([*texts.to_pylist(), ""], object)[index])
-    answer, row = np.unique(log.source.answer_of_row, return_index=True)
-    return np.concatenate(parts)[row[answer != NONE]]
 
 
 def _scores(answers: pd.DataFrame) -> dict[str, object]:

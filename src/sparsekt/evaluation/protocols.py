@@ -3,25 +3,20 @@
 Under each, a prediction sees all of its student's earlier answers and no later one.
 """
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
 from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from sparsekt.data.log import FOLDS, MIN_ANSWERS, SPLITS, TEST, UNANSWERED, Log, RowMask, count_by_student
+from sparsekt.data.log import FOLDS, MIN_ANSWERS, SPLITS, TEST, Log, RowMask, count_by_student
 from sparsekt.errors import InputError, option
 
 TOO_SHORT = -2  # in place of a fold
 MIN_STUDENTS = FOLDS + 1
 MAX_FOLDS = 100
 _SEED = 1024  # pyKT's
-_SECONDS = {"min": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 Students = NDArray[np.int64]
 
@@ -42,12 +37,12 @@ class Protocol:
 
     def without_validation(self, log: Log) -> Split:
         """For a class too small for `split`: whatever the protocol does not set aside for the test trains."""
-        answered, test = log.correct != UNANSWERED, self.set_aside(log)
+        answered, test = log.answered, self.set_aside(log)
         return Split(answered & ~test, np.zeros_like(answered), answered & test)
 
     def set_aside(self, log: Log) -> RowMask:
         """The test rows that the user chose, as against those that a rule would draw."""
-        return np.zeros(len(log), bool) if log.fold is None else _by_row(log, log.fold == TEST)
+        return np.zeros(len(log), bool) if log.fold is None else log.by_row(log.fold == TEST)
 
 
 @dataclass(frozen=True)
@@ -57,7 +52,7 @@ class Folds(Protocol):
     fold: int = 0
 
     def split(self, log: Log) -> Split:
-        folds, answered = _by_row(log, assign_folds(log)), log.correct != UNANSWERED
+        folds, answered = log.by_row(assign_folds(log)), log.answered
         return _validate_on(self.fold, log, folds, answered & (folds >= 0), answered & (folds == TEST))
 
 
@@ -69,7 +64,7 @@ class StableFolds(Protocol):
 
     def split(self, log: Log) -> Split:
         answered, place = _scorable_students(log), _places(log)
-        folds = _by_row(log, np.floor((place - 1 / 5) / (4 / 5) * FOLDS))  # below 0 for the test students
+        folds = log.by_row(np.floor((place - 1 / 5) / (4 / 5) * FOLDS))  # below 0 for the test students
         return _validate_on(self.fold, log, folds, answered & (folds >= 0), answered & (folds < 0))
 
 
@@ -84,9 +79,9 @@ class CrossValidation(Protocol):
     def split(self, log: Log) -> Split:
         if self.fold not in range(self.folds):
             raise InputError(f"The fold must be 0 to {self.folds - 1}, not {self.fold}.")
-        answered, students = _scorable_students(log), _long_enough(log, log.correct != UNANSWERED)
+        answered, students = _scorable_students(log), _long_enough(log, log.answered)
         folds = np.floor(_places(log) * self.folds) if self.stable else _deal(log, students, self.folds)
-        turn = _by_row(log, (folds - self.fold) % self.folds)
+        turn = log.by_row((folds - self.fold) % self.folds)
         split = Split(answered & (turn > 1), answered & (turn == 1), answered & (turn == 0))
         if not all(rows.any() for rows in split):
             raise InputError(f"{log.source.name} has too few students for {self.folds} folds: some would be empty.")
@@ -102,15 +97,15 @@ class LastShare(Protocol):
 
     def split(self, log: Log) -> Split:
         answered, test = _scorable_students(log), self.set_aside(log)
-        folds = _by_row(log, _deal(log, _long_enough(log, answered)))
+        folds = log.by_row(_deal(log, _long_enough(log, answered)))
         return _validate_on(self.fold, log, folds, answered & ~test, answered & test)
 
     def set_aside(self, log: Log) -> RowMask:
         """At least one answer of each student, and never their first."""
-        answered = log.correct != UNANSWERED
+        answered = log.answered
         answers, so_far = count_by_student(log.offsets, answered), np.concatenate([[0], np.cumsum(answered)])
         kept = np.maximum(answers - np.maximum(np.round(self.share * answers), 1), 1)
-        return so_far[:-1] >= _by_row(log, so_far[log.offsets[:-1]] + kept)
+        return so_far[:-1] >= log.by_row(so_far[log.offsets[:-1]] + kept)
 
 
 @dataclass(frozen=True)
@@ -120,7 +115,7 @@ class GivenSplit(Protocol):
     fold: int = 0
 
     def split(self, log: Log) -> Split:
-        train, valid, test = ((log.split == index) & (log.correct != UNANSWERED) for index in range(len(SPLITS)))
+        train, valid, test = ((log.split == index) & log.answered for index in range(len(SPLITS)))
         if not train.any():
             raise InputError(f"The split column of {log.source.name} has no answers to train on.")
         if valid.any():
@@ -130,7 +125,7 @@ class GivenSplit(Protocol):
                 )
             return Split(train, valid, test)
         folds = _deal(log, _long_enough(log, train, " to train on")) if log.fold is None else log.fold
-        return _validate_on(self.fold, log, _by_row(log, folds), train, test)
+        return _validate_on(self.fold, log, log.by_row(folds), train, test)
 
     def set_aside(self, log: Log) -> RowMask:
         return np.asarray(log.split == SPLITS.index("test"))
@@ -141,7 +136,7 @@ class AllStudents(Protocol):
     """For deployment: a tenth of the students validate, the rest train, and nothing tests."""
 
     def split(self, log: Log) -> Split:
-        answered = log.correct != UNANSWERED
+        answered = log.answered
         return _validate_on_a_tenth(log, answered, np.zeros_like(answered), "")
 
     def set_aside(self, log: Log) -> RowMask:
@@ -155,43 +150,13 @@ class AfterDate(Protocol):
     moment: float  # seconds
 
     def split(self, log: Log) -> Split:
-        answered, later = log.correct != UNANSWERED, self.set_aside(log)
+        answered, later = log.answered, self.set_aside(log)
         if not (answered & later).any():
             raise InputError(f"{log.source.name} has no answers after that date, to test on.")
         return _validate_on_a_tenth(log, answered & ~later, answered & later, " before that date")
 
     def set_aside(self, log: Log) -> RowMask:
         return from_moment(log, self.moment)
-
-
-@dataclass(frozen=True)
-class Replay:
-    """The log as it happened: each period's answers test a model that has been updated with earlier periods only."""
-
-    period: float  # seconds. Periods start at its multiples, so that days start at midnight UTC.
-
-    @classmethod
-    def every(cls, period: str | timedelta) -> "Replay":
-        """From a period such as "1d", "12h" or "1w"."""
-        found = re.fullmatch(r"(\d*\.?\d+) *(min|h|d|w)[a-z]*", str(period).strip().lower())
-        seconds = (
-            period.total_seconds()
-            if isinstance(period, timedelta)
-            else float(found[1]) * _SECONDS[found[2]]
-            if found
-            else 0
-        )
-        if seconds < 60:
-            raise InputError(
-                f"{option('update_every')} takes a minute or more, such as 30min, 6h, 1d or 1w, not {period!r}."
-            )
-        return cls(seconds)
-
-    def periods(self, log: Log, rows: RowMask) -> Iterator[RowMask]:
-        """The marked rows of each period that has any, in order. One without a time goes with the row before it."""
-        time = pd.Series(require_times(log)).groupby(_by_row(log, np.arange(len(log.student_ids))))
-        number = np.nan_to_num(time.ffill().to_numpy() // self.period, nan=-np.inf)
-        return (rows & (number == each) for each in np.unique(number[rows]))
 
 
 @dataclass(frozen=True)
@@ -226,7 +191,7 @@ class Splitting:
 
 def assign_folds(log: Log) -> NDArray[np.int8]:
     """Each student's fold, TEST or TOO_SHORT: as the log says, or else by pyKT's rule."""
-    students = _long_enough(log, log.correct != UNANSWERED)
+    students = _long_enough(log, log.answered)
     if log.fold is not None:
         return np.where(np.isin(np.arange(len(log.fold)), students), log.fold, np.int8(TOO_SHORT))
     students = _shuffled(students)
@@ -245,7 +210,7 @@ def require_times(log: Log) -> NDArray[np.float64]:
 def from_moment(log: Log, moment: float) -> RowMask:
     """Each student's answers from the first one given at or after the moment."""
     late = np.concatenate([[0], np.cumsum(require_times(log) >= moment)])
-    return late[1:] > _by_row(log, late[log.offsets[:-1]])
+    return late[1:] > log.by_row(late[log.offsets[:-1]])
 
 
 def _validate_on(fold: int, log: Log, folds: np.ndarray, rows: RowMask, test: RowMask) -> Split:
@@ -265,7 +230,7 @@ def _validate_on_a_tenth(log: Log, rows: RowMask, test: RowMask, when: str) -> S
     held_out = max(len(students) // 10, min(len(students) // 5, 10))  # in a small class, up to a fifth
     folds = np.full(len(log.student_ids), TOO_SHORT, np.int8)
     folds[students[:held_out]], folds[students[held_out:]] = 0, 1
-    return _validate_on(0, log, _by_row(log, folds), rows & _by_row(log, folds >= 0), test)
+    return _validate_on(0, log, log.by_row(folds), rows & log.by_row(folds >= 0), test)
 
 
 def _places(log: Log) -> NDArray[np.float64]:
@@ -276,8 +241,8 @@ def _places(log: Log) -> NDArray[np.float64]:
 
 def _scorable_students(log: Log) -> RowMask:
     """The answers of the students who have enough."""
-    answered = log.correct != UNANSWERED
-    return answered & _by_row(log, np.isin(np.arange(len(log.student_ids)), _long_enough(log, answered)))
+    answered = log.answered
+    return answered & log.by_row(np.isin(np.arange(len(log.student_ids)), _long_enough(log, answered)))
 
 
 def _deal(log: Log, students: Students, count: int = FOLDS) -> NDArray[np.int8]:
@@ -300,7 +265,3 @@ def _long_enough(log: Log, rows: RowMask, when: str = "") -> Students:
 
 def _shuffled(students: Students) -> Students:
     return students[np.random.RandomState(_SEED).permutation(len(students))]
-
-
-def _by_row(log: Log, by_student: np.ndarray) -> np.ndarray:
-    return np.repeat(by_student, np.diff(log.offsets))

@@ -179,7 +179,7 @@ def _test_students(tracer: Tracer, log: Log, fit: Callable[[Log], Tracer]) -> Ch
             if not np.allclose(ours[name], theirs[name], atol=1e-6, equal_nan=True)
         ]
 
-    name, test = "statistics from test students", np.repeat(assign_folds(log) == TEST, np.diff(log.offsets))
+    name, test = "statistics from test students", log.by_row(assign_folds(log) == TEST)
     changed = differing(fit(replace(log, correct=log.correct ^ test)))
     if not changed:
         return Check(name, True, None, "flipping their answers changes nothing in the model")

@@ -71,7 +71,8 @@ def make_dataset(
     check_output(output, *log.source.files)
     log.require_honest_layout()
     possible = splitting.folds(log)
-    wanted = possible if folds is None else list(dict.fromkeys(folds)) if isinstance(folds, Iterable) else [folds]
+    folds = possible if folds is None else folds
+    wanted = list(dict.fromkeys(folds)) if isinstance(folds, Iterable) else [folds]
     if not wanted:
         raise InputError("Give at least one fold.")
     chosen = possible if len(possible) == 1 else wanted
@@ -81,7 +82,8 @@ def make_dataset(
     # Further columns are left out of the digest, so that adding a model that reads one keeps the others' runs.
     digest = fingerprint(*log.content(), splitting, ahead, *(vars(bank).values() if bank else ()))
     log = with_columns(log, [column for kind in kinds for column in kind.columns()])
-    return Dataset(name, log.subset(np.ones(len(log), bool)), digest, chosen, splitting, ahead, bank)
+    without_input = log.subset(np.ones(len(log), bool))  # a worker needs none of the input's rows
+    return Dataset(name, without_input, digest, chosen, splitting, ahead, bank)
 
 
 def _short_name(source: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sparsekt.data.log import MIN_ANSWERS, NONE, UNANSWERED, Log, sum_by_concept
+from sparsekt.data.log import MIN_ANSWERS, NONE, Log, sum_by_concept
 from sparsekt.reading.read import read_log
 
 RARE_QUESTION = 5
@@ -78,8 +78,8 @@ def inspect(log: Any) -> Review:
     """
     log = read_log(log)
     lengths = np.diff(log.offsets)
-    outcomes = log.correct[log.correct != UNANSWERED]
-    answered_by_student = np.add.reduceat(log.correct != UNANSWERED, log.offsets[:-1], dtype=np.int64)
+    outcomes = log.correct[log.answered]
+    answered_by_student = np.add.reduceat(log.answered, log.offsets[:-1], dtype=np.int64)
     set_sizes = (log.concept_sets != NONE).sum(axis=1, dtype=np.int8)[log.concept_set]
     warnings = list(log.source.warnings)
     if len(outcomes) and outcomes.min() == outcomes.max():

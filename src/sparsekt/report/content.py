@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from sparsekt.api.tracer import Tracer
-from sparsekt.data.log import UNANSWERED, Log
+from sparsekt.data.log import Log
 from sparsekt.reading.tables.column import split_items
 from sparsekt.report.labels import clipped, named
 from sparsekt.report.material import MAX_CONCEPTS, concept_table, question_lists, relations
@@ -39,7 +39,7 @@ def report_content(tracer: Tracer, log: Log, quality: Quality) -> dict[str, obje
     students, source = standing.students, log.source
     first = students[students.need == 0][:_FIRST_STUDENTS]
     weakest = standing.cells.groupby("student").concept.first().map(concepts.label).astype(object)
-    answered = log.correct[log.correct != UNANSWERED]
+    answered = log.correct[log.answered]
     return {
         "script": script,
         "name": Path(source.name).name,

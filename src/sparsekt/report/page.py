@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sparsekt.api.tracer import Tracer
-from sparsekt.data.log import UNANSWERED, Log
+from sparsekt.data.log import Log
 from sparsekt.errors import InputError
 from sparsekt.files import PathLike, check_output, write_text
 from sparsekt.insights.curves import NO_GAIN
@@ -14,7 +14,7 @@ from sparsekt.insights.questions import CHECK_KEY, EASIEST, HARDEST, MIN_STUDENT
 from sparsekt.reading.cells.conditions import Conditions
 from sparsekt.reading.read import LogLike, read_log
 from sparsekt.report.content import report_content
-from sparsekt.report.groups import Groups
+from sparsekt.report.groups import groups_of
 from sparsekt.report.labels import clipped
 from sparsekt.report.material import question_lists
 from sparsekt.report.quality import Examination, Quality
@@ -67,14 +67,14 @@ def write_report(
 def render(tracer: Tracer, log: LogLike) -> str:
     """The page that `write_report` writes, as text. Raises InputError if the log cannot be read or has no answers."""
     log = _read(tracer, log)
-    return _render(tracer, log, Examination(tracer, log).judge(log.correct != UNANSWERED), {})[0]
+    return _render(tracer, log, Examination(tracer, log).judge(log.answered), {})[0]
 
 
 def _read(tracer: Tracer, source: LogLike, where: Conditions | None = None) -> Log:
     if not isinstance(tracer, Tracer):
         raise InputError(f"A report needs a tracer, such as sparsekt.load({tracer!r}) gives.")
     log = tracer.read(read_log(source, like=tracer.reading, where=where))
-    if not (log.correct != UNANSWERED).any():
+    if not log.answered.any():
         raise InputError(f"{log.source.name} has no answers to report on.")
     return log
 
@@ -82,13 +82,13 @@ def _read(tracer: Tracer, source: LogLike, where: Conditions | None = None) -> L
 def _write_each(tracer: Tracer, log: Log, out: Path, by: str) -> list[Path]:
     is_page = out.suffix.lower() in (".html", ".htm")
     index, stem = (out, out.stem) if is_page else (out / "index.html", "report")
-    groups = Groups(log, by)
+    groups, column = groups_of(log, by)
     paths = {group: index.with_name(f"{stem}-{group.slug}{index.suffix}") for group in groups}
     for path in index, *paths.values():
         check_output(path, *log.source.files)
     examination, pages = Examination(tracer, log), []
     for group, path in paths.items():
-        rows = groups.rows(group)
+        rows = column == group.value
         page, totals = _render(tracer, log.subset(rows), examination.judge(rows), {by: [group.label]})
         write_text(path, page)
         pages.append(totals | {"file": path.name, "label": group.label})

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from sparsekt.api.tracer import Tracer
-from sparsekt.data.log import UNANSWERED, Log, count_by_student
+from sparsekt.data.log import Log, count_by_student
 from sparsekt.insights.questions import CHECK_KEY
 from sparsekt.report.labels import clipped, named, short_labels
 
@@ -33,14 +33,12 @@ class Standing:
         """A concept is weak for a student who has given `fewest_answers` on it, and whose mastery is under WEAK."""
         cells = _practised(tracer, log)
         cells = cells.assign(weak=(cells.mastery < WEAK) & (cells.answers >= fewest_answers))
-        answered = log.correct != UNANSWERED
+        answered_at = np.where(log.answered, np.nan if log.time is None else log.time, np.nan)
         students = pd.DataFrame(
             {
-                "answers": count_by_student(log.offsets, answered),
+                "answers": count_by_student(log.offsets, log.answered),
                 "right": count_by_student(log.offsets, log.correct == 1),
-                "last": np.nan
-                if log.time is None
-                else np.fmax.reduceat(np.where(answered, log.time, np.nan), log.offsets[:-1]),
+                "last": np.fmax.reduceat(answered_at, log.offsets[:-1]),
             },
             pd.Index(log.student_ids, dtype="str", name="student"),
         )
@@ -58,7 +56,7 @@ class Standing:
 def _practised(tracer: Tracer, log: Log) -> pd.DataFrame:
     """The rows of `Tracer.mastery` that have answers. Students go in batches, as it has their other concepts too."""
     size = max(1, _BATCH_CELLS // (len(tracer.vocabulary.concept_ids(log)) + 1))
-    batch = np.repeat(np.arange(len(log.student_ids)) // size, np.diff(log.offsets))
+    batch = log.by_row(np.arange(len(log.student_ids)) // size)
     parts = (tracer.mastery(log.subset(batch == number)) for number in range(batch[-1] + 1))
     return pd.concat((part[part.answers > 0] for part in parts), ignore_index=True)
 
@@ -81,7 +79,7 @@ def student_records(
         label_concepts: Gives the text for a cell of concept ids.
     """
     students = standing.students[:MAX_STUDENTS]
-    log = log.subset(np.repeat(students.index.get_indexer(log.student_ids) >= 0, np.diff(log.offsets)))
+    log = log.subset(log.by_row(students.index.get_indexer(log.student_ids) >= 0))
     cells = standing.cells[standing.cells.student.isin(students.index)]
     is_weakest = cells.groupby("student").cumcount() < CURVES
     weakest = cells.loc[is_weakest, ["student", "concept"]]

@@ -11,12 +11,12 @@ import numpy as np
 
 from sparsekt.data.log import NONE, UNANSWERED, Log
 from sparsekt.data.schema import DURATION, STARTED, TIMESTAMP
-from sparsekt.errors import InputError, option, unknown_name
+from sparsekt.errors import InputError, option
 from sparsekt.files import PathLike
+from sparsekt.reading.cells.own_columns import text_column
 from sparsekt.reading.read import LogLike, read_log
 from sparsekt.reading.tables.column import join_items
 from sparsekt.reading.tables.table import header_key
-from sparsekt.reading.tables.typed import open_frame
 from sparsekt.store.answers import Store
 from sparsekt.store.rows import check_key
 from sparsekt.store.tables import MAX_KEY, Row, prepare
@@ -55,7 +55,8 @@ def ingest(log: LogLike, store: PathLike, *, keep: Sequence[str] = ()) -> Ingest
     log.require_honest_layout()
     for student in log.student_ids:
         check_key(student)
-    rows, dated = _rows(log, _own_ids(log), {name: _cells(log, name) for name in keep}), log.source.reading.dated
+    own_columns = {name: np.asarray(text_column(log, name)) for name in keep}
+    rows, dated = _rows(log, _own_ids(log), own_columns), log.source.reading.dated
     try:
         if {prepare(target.database, log.source.reading, keep).dated, dated} == {True, False}:
             kinds = ("plain numbers", "dates")[:: -1 if dated else 1]
@@ -82,7 +83,7 @@ def _rows(log: Log, own_ids: np.ndarray | None, own_columns: dict[str, np.ndarra
         cells = questions[log.question[at]], sets[log.concept_set[at]], log.correct[at].tolist(), *times
         answers = list(zip(*cells, strict=True))
         for row, answer, made_id in zip(at.tolist(), answers, _made_ids(answers), strict=True):
-            own = {name: texts[row] for name, texts in own_columns.items() if texts[row] is not None}
+            own = {name: texts[row] for name, texts in own_columns.items() if texts[row]}
             yield Row(
                 student, (own_ids is not None and own_ids[row]) or made_id, *answer, json.dumps(own) if own else None
             )  # type: ignore[call-arg]
@@ -109,19 +110,9 @@ def _own_ids(log: Log) -> np.ndarray | None:
     header = log.source.reading.columns.get("answer_id", "")
     if header_key(header) in ("", "id") or header not in log.source.rows():
         return None
-    ids = _cells(log, header)
+    ids = np.asarray(text_column(log, header))
     for start, stop in pairwise(log.offsets):
         named = [each for each in ids[start:stop] if each]
         if len(set(named)) < len(named) or max(map(len, named), default=0) > MAX_KEY:
             return None
     return ids
-
-
-def _cells(log: Log, header: str) -> np.ndarray:
-    """Each answer's text in a column of the input, or None. An answer of several rows has its first row's."""
-    table = open_frame(log.source.rows().reset_index(drop=True))
-    if not table.find(header):
-        raise unknown_name("column", header, table.headers)
-    index, texts = table.columns(header)[0].distinct()
-    answer, row = np.unique(log.source.answer_of_row, return_index=True)
-    return np.array([*texts.to_pylist(), None], object)[index[row[answer != NONE]]]

@@ -14,17 +14,8 @@ from sparsekt.reading.write import write_table
 
 COLUMNS = [
     *("dataset", "model", "fold", "auc", "accuracy", "scored", "seconds", "log_loss", "calibration_error"),
-    *(
-        "valid_auc",
-        "epochs",
-        "seed",
-        "rmse",
-        "elo_auc",
-        "parameters",
-        "training_seconds",
-        "scoring_seconds",
-        "warnings",
-    ),
+    *("valid_auc", "epochs", "seed", "rmse", "elo_auc", "parameters", "training_seconds", "scoring_seconds"),
+    "warnings",
 ]
 
 

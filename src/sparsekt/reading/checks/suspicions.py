@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from sparsekt.data.log import NONE, UNANSWERED, Log
+from sparsekt.data.log import NONE, Log
 from sparsekt.errors import option
 from sparsekt.reading.tables.column import BRACKETS, LISTED, NO_VALUE
 from sparsekt.reading.tables.table import Table, header_key
@@ -30,7 +30,7 @@ def check_not_durations(log: Log, table: Table) -> None:
     header = log.source.reading.columns.get("timestamp", "")
     if header_key(header) != "time" or log.source.reading.dated is not False:
         return
-    row = _row_of_answer(log)
+    row = log.source.first_rows()
     if (moved := _same_student(log) & (np.diff(row) < 0)).any():
         raise table.columns(header)[0].refuse(
             int(row[np.argmax(moved)]),
@@ -49,7 +49,7 @@ def _about_columns(log: Log) -> Iterator[str]:
 
 
 def _about_order(log: Log) -> Iterator[str]:
-    if log.time is not None and (undated := int((np.isnan(log.time) & (log.correct != UNANSWERED)).sum())):
+    if log.time is not None and (undated := int((np.isnan(log.time) & log.answered).sum())):
         yield f"{undated:,} answers have no time. Each is placed after the student's row above it."
     is_ordered = log.time is not None or log.source.reading.columns.get("order") or log.source.reading.row_order
     if not is_ordered and len(log.concept_ids) > 2:
@@ -101,12 +101,6 @@ def _same_student(log: Log) -> NDArray[np.bool_]:
     same = np.ones(len(log) - 1, dtype=np.bool_)
     same[log.offsets[1:-1] - 1] = False
     return same
-
-
-def _row_of_answer(log: Log) -> NDArray[np.int64]:
-    """The first input row of each answer."""
-    answer, row = np.unique(log.source.answer_of_row, return_index=True)
-    return row[answer != NONE]
 
 
 def _all_one_way(steps: NDArray[np.integer]) -> bool:
