@@ -4,7 +4,7 @@ import pytest
 
 import sparsekt
 from sparsekt.evaluation.bootstrap import resampled_aucs
-from sparsekt.experiments.results.differences import holm
+from sparsekt.experiments.results.differences import holm, t_test
 from sparsekt.metrics import auc
 
 
@@ -31,6 +31,16 @@ def test_benchmark_gives_paired_intervals(answers, tmp_path):
     assert gaps.low["dkt"] < gaps.difference["dkt"] == pytest.approx(aucs["dkt"] - aucs["simplekt"])
     assert gaps.difference["dkt"] < gaps.high["dkt"]
     assert gaps.loc["sparsekt-soft", ["p_holm", "verdict"]].tolist() == [1, "tie"]
+
+
+def test_equally_good_models_seldom_differ_on_the_six_test_students_of_a_class():
+    rng, wins = np.random.default_rng(0), 0
+    resamples = np.vstack([np.arange(6), rng.integers(6, size=(1000, 6))])
+    for gap_by_student in rng.normal(size=(1000, 6)):
+        low, high, p_value = t_test(gap_by_student[resamples].mean(1), students=6)
+        assert (p_value < 0.05) == (low > 0 or high < 0)
+        wins += p_value < 0.05
+    assert 35 <= wins <= 65  # 50 are due; the normal law gives over 120
 
 
 def test_holms_correction():

@@ -1,9 +1,8 @@
 """Whether one model's AUC differs from another's by more than the choice of test students explains."""
 
-import math
-
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr, stdtrit
 
 from sparsekt.evaluation.bootstrap import resampled_aucs
 from sparsekt.experiments.runs import PREDICTIONS
@@ -23,23 +22,35 @@ def differences(done: pd.DataFrame, reference: str) -> pd.DataFrame:
         if reference not in set(runs.model) or runs.model.nunique() == 1:
             continue
         aucs: dict[str, dict[tuple[int, int], np.ndarray]] = {model: {} for model in runs.model}
+        students: dict[tuple[int, int], set[str]] = {}  # by fold and seed
         for run in runs.itertuples():
-            aucs[run.model][run.fold, run.seed] = resampled_aucs(pd.read_parquet(run.folder / PREDICTIONS))
+            answers = pd.read_parquet(run.folder / PREDICTIONS)
+            aucs[run.model][run.fold, run.seed] = resampled_aucs(answers)
+            students[run.fold, run.seed] = set(answers.student.unique())
         theirs = aucs.pop(reference)
         for model, own in aucs.items():
             if shared := sorted(own.keys() & theirs.keys()):
                 gaps = np.mean([own[each] - theirs[each] for each in shared], axis=0)
-                folds, interval = len({fold for fold, _ in shared}), np.nanquantile(gaps[1:], [0.025, 0.975])
-                rows.append([dataset, model, reference, folds, gaps[0], *interval, _p_value(gaps)])
+                folds, tested = {fold for fold, _ in shared}, set().union(*(students[each] for each in shared))
+                rows.append([dataset, model, reference, len(folds), gaps[0], *t_test(gaps, len(tested))])
     frame = pd.DataFrame(rows, columns=_COLUMNS)
     frame["p_holm"] = holm(frame.p_value.to_numpy(float))
     frame["verdict"] = np.where(frame.p_holm < LEVEL, np.where(frame.difference > 0, "win", "loss"), "tie")
     return frame
 
 
-def _p_value(gaps: np.ndarray) -> float:
-    """By the normal law, as counting resamples could not go below one in a thousand, which a large table needs."""
-    return math.erfc(abs(gaps[0]) / max(np.nanstd(gaps[1:]), 1e-12) / math.sqrt(2))
+def t_test(gaps: np.ndarray, students: int) -> tuple[float, float, float]:
+    """The 95% interval and two-sided p-value of `gaps[0]`, whose resamples are the other gaps.
+
+    By Student's t, as the resamples' own quantiles are too narrow with the few test students of a class, and cannot
+    give a p-value under one in a thousand, which a large table needs.
+    """
+    if students < 2:
+        return np.nan, np.nan, 1.0
+    gap, freedom = gaps[0], students - 1
+    error = np.nanstd(gaps[1:]) * np.sqrt(students / freedom)
+    margin = stdtrit(freedom, 1 - LEVEL / 2) * error
+    return gap - margin, gap + margin, 2 * stdtr(freedom, -abs(gap) / max(error, 1e-12))
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

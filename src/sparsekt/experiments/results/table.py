@@ -70,7 +70,9 @@ def summarise(
             lambda own: "/".join(str(sum(own == v)) for v in ("win", "tie", "loss"))
         )
         columns.append(["Win/tie/loss", *(counts.get(model, DASH) for model in models)])
-        note = f"↑ and ↓: AUC above or below that of {gaps.reference.iloc[0]}, at p < {LEVEL} after Holm's correction."
+        note = (
+            f"↑ and ↓: AUC above or below that of {gaps.reference.iloc[0]}, at the {LEVEL:.0%} level, Holm-corrected."
+        )
     return Table([list(row) for row in zip(*columns, strict=True)], note)
 
 
