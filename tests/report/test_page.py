@@ -85,6 +85,10 @@ def test_any_model_and_either_kind_of_id(quick_train, answers, model, lacking):
     assert 'id="relations"' not in page
 
 
+def test_a_model_without_averages_is_not_said_to_beat_them(answers):
+    assert "question's average" not in words(render(sparsekt.init("elo"), answers))
+
+
 def test_a_model_file_of_format_1_has_no_elo():
     answers = pd.read_csv(FORMAT_1 / "answers.csv")
     text = words(render(sparsekt.load(FORMAT_1 / "dkt.skt"), answers.assign(student="new")))

@@ -15,7 +15,7 @@ from sparsekt.reading.write import write_table
 from sparsekt.report.page import write_report
 
 CLASS, OTHERS, MODEL, REPORT = "demo-answers.csv", "demo-other-classes.csv", "demo.skt", "demo-report.html"
-_CLASSES, _CLASS_SIZE, _ANSWERS_EACH = 6, 30, 80
+_CLASSES, _CLASS_SIZE, _ANSWERS_EACH, _QUESTIONS = 6, 30, 80, 120
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def demo(out: PathLike = "sparsekt-demo", *, seed: int = 0, device: str | None =
         device: Such as `"cpu"` or `"cuda"`. By default, the best one present.
     """
     students = _CLASSES * _CLASS_SIZE
-    school = simulate(students, students * _ANSWERS_EACH, seed=seed).answers
+    school = simulate(students, students * _ANSWERS_EACH, _QUESTIONS, seed=seed).answers
     in_class = school.student.isin(school.student.unique()[:_CLASS_SIZE])
     write_table(school[in_class], Path(out, CLASS))
     write_table(school[~in_class], Path(out, OTHERS))

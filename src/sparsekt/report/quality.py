@@ -97,10 +97,15 @@ def _judge(scored: pd.DataFrame) -> Quality:
         verdicts=[_ranking(scored, metrics), _calibration(scored, metrics, bands.size().to_numpy())],
         metrics=metrics,
         students=scored.student.nunique(),
-        baselines={name: auc(correct, scored[key].to_numpy()) for key, name in _BASELINES.items() if key in scored},
+        baselines={name: auc(correct, scored[key].to_numpy()) for key, name in _baselines(scored).items()},
         calibration=(100 * points.to_numpy(float)).round(1).tolist(),
         by_history=[(name, metrics_of(rows)) for name, rows in lengths if len(rows) >= _FEWEST_ANSWERS],
     )
+
+
+def _baselines(scored: pd.DataFrame) -> dict[str, str]:
+    """Those that rank the answers at all. A model from `init` has no averages, and to beat none is no merit."""
+    return {key: name for key, name in _BASELINES.items() if key in scored and scored[key].nunique() > 1}
 
 
 def _ranking(scored: pd.DataFrame, metrics: Metrics) -> Verdict:
@@ -116,8 +121,8 @@ def _ranking(scored: pd.DataFrame, metrics: Metrics) -> Verdict:
         )
     compared = {
         name: _compare(scored, key)
-        for key, name in _BASELINES.items()
-        if key in scored and not np.array_equal(scored[key], scored.p_correct)  # the model may be Elo itself
+        for key, name in _baselines(scored).items()
+        if not np.array_equal(scored[key], scored.p_correct)  # the model may be Elo itself
     }
     phrases = [
         f"{words} {' and '.join(names)}"
