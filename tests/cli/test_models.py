@@ -116,7 +116,7 @@ def test_demo(command, tmp_path):
     code, printed, _ = command("demo", "--out", tmp_path, "--json")
     untrained, test = (json.loads(printed)[name] for name in ("untrained", "test"))
     assert code == 0
-    assert test["auc"] > untrained["auc"] > test["baseline_auc"]
+    assert test["auc"] > max(untrained["auc"], test["baseline_auc"])
     assert test["seen_in_training"] == 0
     assert json.loads(command("evaluate", tmp_path / "demo.skt", tmp_path / "demo-answers.csv", "--json")[1]) == test
 

@@ -38,7 +38,7 @@ Ray = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ra
 
 @with_reading_options
 def benchmark(
-    logs: Annotated[list[str], typer.Argument(metavar="LOG...")],
+    logs: Annotated[list[str], typer.Argument(metavar="LOG", help="One or several, each a data set of its own.")],
     out: Folder,
     reading: dict[str, Any],
     models: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Default: the paper's.")] = None,

@@ -26,13 +26,24 @@ from sparsekt.cli.options import (
     save_table,
     settings_of,
 )
-from sparsekt.cli.protocols import Accumulative, CrossValidate, Observed, StableSplit, TestLast
+from sparsekt.cli.protocols import (
+    Accumulative,
+    AllStudents,
+    CrossValidate,
+    Fold,
+    Observed,
+    StableSplit,
+    TestAfter,
+    TestLast,
+)
 from sparsekt.cli.reading import load_log, with_reading_options
 from sparsekt.cli.terminal import show
 from sparsekt.errors import InputError
 from sparsekt.files import check_output
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from sparsekt.api.tracer import Tracer
     from sparsekt.evaluation.scores import Evaluation
 
@@ -54,12 +65,10 @@ def train(
     questions: Questions = None,
     text_encoder: TextEncoder = None,
     tuned: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="The settings that `tune` found.")] = None,
-    fold: Annotated[int | None, typer.Option(help="The fold to validate on, 0 to 4. Default: 0.")] = None,
+    fold: Fold = None,
     epochs: Epochs = None,
-    all_students: Annotated[bool, typer.Option("--all-students", help="For deployment: no test.")] = False,
-    test_after: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Test on later answers instead of on other students.")
-    ] = None,
+    all_students: AllStudents = False,
+    test_after: TestAfter = None,
     test_last: TestLast = None,
     cross_validate: CrossValidate = None,
     stable_split: StableSplit = False,
@@ -168,17 +177,14 @@ def evaluate(
         observed=observed,
         accumulative=accumulative,
     )
-    seen = "Earlier answers served only as history."
-    if evaluation.seen_in_training is not None:
-        seen = f"{evaluation.seen_in_training:,} answers were trained or validated on, and served only as history."
-    facts, text = evaluation.to_dict(), f"{_describe(evaluation)}\n{seen}"
-    if (groups := evaluation.groups) is not None:
-        facts["groups"] = groups
-        shown = groups[["group", "students", "scored", "auc", "low", "high", "correct_rate", "predicted_rate"]]
-        notes = {"": groups.too_small.map({True: "too small to judge", False: ""})}
-        text += "\n\n" + shown.rename(columns={"group": by}).assign(**notes).to_string(
-            index=False, float_format="%.3f", na_rep=""
-        )
+    facts, text = evaluation.to_dict(), _describe(evaluation)
+    if evaluation.seen_in_training is None:
+        text += "\nEarlier answers served only as history."
+    elif evaluation.seen_in_training:
+        text += f"\n{evaluation.seen_in_training:,} answers were trained or validated on, and served only as history."
+    if evaluation.groups is not None:
+        facts["groups"] = evaluation.groups
+        text += f"\n\n{_describe_groups(evaluation.groups, by)}"
     show(as_json, facts, text)
 
 
@@ -203,19 +209,25 @@ def _describe_training(tracer: Tracer) -> tuple[dict[str, Any], str]:
     assert training is not None
     facts = {"model": tracer.model.name, "settings": asdict(tracer.model.settings), **vars(training)}
     facts["test"] = training.test and training.test.to_dict()
-    validation = (
-        "too few students to validate on" if training.valid_auc is None else f"validation AUC {training.valid_auc:.4f}"
-    )
-    text = f"{tracer.model.name}: {validation}{f', at epoch {training.best_epoch}' if training.best_epoch else ''}\n"
-    return facts, text + (f"Test {_describe(training.test)}" if training.test else "No test students, so no test score")
+    validation = "no validation score" if training.valid_auc is None else f"validation AUC {training.valid_auc:.4f}"
+    if training.best_epoch:
+        validation += f", at epoch {training.best_epoch}"
+    test = f"Test {_describe(training.test)}" if training.test else "No test students, so no test score"
+    return facts, f"{tracer.model.name}: {validation}\n{test}"
 
 
 def _describe(scores: Evaluation) -> str:
     auc = "AUC undefined: the answers are all alike"
     if scores.auc is not None:
-        elo = "" if scores.elo_auc is None else f"{scores.elo_auc:.4f} for Elo and "
+        elo = "" if scores.elo_auc in (None, scores.auc) else f"{scores.elo_auc:.4f} for Elo and "  # it may be Elo
         auc = f"AUC {scores.auc:.4f}, against {elo}{scores.baseline_auc:.4f} for each question's average"
     return (
         f"{auc}\nAccuracy {scores.accuracy:.4f}, log loss {scores.log_loss:.4f}, "
         f"calibration error {scores.calibration_error:.4f}, on {scores.scored:,} answers"
     )
+
+
+def _describe_groups(groups: pd.DataFrame, by: str | None) -> str:
+    shown = groups[["group", "students", "scored", "auc", "low", "high", "correct_rate", "predicted_rate"]]
+    notes = {"": groups.too_small.map({True: "too small to judge", False: ""})}
+    return shown.rename(columns={"group": by}).assign(**notes).to_string(index=False, float_format="%.3f", na_rep="")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from sparsekt import Log, Tracer
 
 LogPath = Annotated[  # text, since a Path would mangle a URL
-    list[str], typer.Argument(metavar="LOG...", help="Files or folders of answers, as one log, or a database's URL.")
+    list[str], typer.Argument(metavar="LOG", help="Files or folders of answers, as one log, or a database's URL.")
 ]
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `train`, `init` or `update`.")]
 Folder = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")]

@@ -6,6 +6,11 @@ import typer
 
 _PANEL = "Splitting and scoring"
 
+Fold = Annotated[int | None, typer.Option(help="The fold to validate on, 0 to 4. Default: 0.", rich_help_panel=_PANEL)]
+AllStudents = Annotated[bool, typer.Option("--all-students", help="For deployment: no test.", rich_help_panel=_PANEL)]
+TestAfter = Annotated[
+    str | None, typer.Option(metavar="DATE", help="Test on later answers, not other students.", rich_help_panel=_PANEL)
+]
 CrossValidate = Annotated[
     int | None, typer.Option(metavar="N", help="N folds: one tests, and the next validates.", rich_help_panel=_PANEL)
 ]
