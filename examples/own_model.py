@@ -9,11 +9,10 @@ from typing import ClassVar
 
 import torch
 
+from sparsekt import Model, Settings
 from sparsekt.kernels.attention import attend
 from sparsekt.kernels.rules import Rule, Selection
-from sparsekt.models.base import Model
 from sparsekt.models.layers import Embedding, Head, dense
-from sparsekt.models.settings import Settings
 
 
 @dataclass(frozen=True)
