@@ -4,7 +4,7 @@ from typing import Any
 
 from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.launch import Array
-from sparsekt.kernels.cpu.simd import LANES, WIDE, Pointer, address, advance, registers
+from sparsekt.kernels.cpu.simd import LANES, WIDE, WIDE_ROWS, Pointer, address, advance, registers
 
 Matrix = tuple[Pointer, int]  # the first element, and the distance between rows
 
@@ -23,8 +23,8 @@ def row_at(array: Array, row: int) -> Pointer:
     return advance(address(array), row * array.shape[1])
 
 
-def _register_tile(lanes: int, ragged: bool) -> Any:
-    """Compile the product for up to 8 rows and one vector of columns, whose sums stay in registers."""
+def _register_tile(lanes: int, most_rows: int, ragged: bool) -> Any:
+    """Compile the product for `most_rows` rows, up to 8, and one vector of columns, whose sums stay in registers."""
     full, load, store, load_first, store_first = registers(lanes)
 
     @compiled
@@ -48,14 +48,14 @@ def _register_tile(lanes: int, ragged: bool) -> Any:
             s4, s5, s6, s7 = s4 + x[r4] * v, s5 + x[r5] * v, s6 + x[r6] * v, s7 + x[r7] * v
             x, y = advance(x, a_step), advance(y, y_row)
         sums = (s0, s1, s2, s3, s4, s5, s6, s7)
-        for row in range(_ROWS):
+        for row in range(most_rows):  # the compiler drops the other sums
             if row < rows:
                 put(z, row * z_row, sums[row], columns, add)
 
     return tile
 
 
-_wide_tile, _ragged_tile = _register_tile(WIDE, False), _register_tile(LANES, True)
+_wide_tile, _ragged_tile = _register_tile(WIDE, WIDE_ROWS, False), _register_tile(LANES, _ROWS, True)
 
 
 @compiled
@@ -65,7 +65,7 @@ def _product(out: Matrix, a: Matrix, a_step: int, b: Matrix, shape: tuple[int, i
     while column < columns:
         width = WIDE if columns - column >= WIDE else min(LANES, columns - column)
         panel = (advance(b[0], column), b[1])
-        for row in range(0, rows, _ROWS):
+        for row in range(0, rows, WIDE_ROWS if width == WIDE else _ROWS):
             target, strip = (advance(out[0], row * out[1] + column), out[1]), (advance(a[0], row * a[1]), a[1])
             if width == WIDE:
                 _wide_tile(target, strip, a_step, panel, (rows - row, depth, width), add)

@@ -24,7 +24,8 @@ Pointer = Any
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8
-WIDE = 32 if LANES == 16 else 8  # eight such vectors fit in the registers, with room for operands
+WIDE = 2 * LANES
+WIDE_ROWS = 8 if LANES == 16 else 6  # so many such vectors fit in the registers, with room for operands
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
