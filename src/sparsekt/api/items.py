@@ -62,6 +62,9 @@ def read_candidates(model: TrainedModel, candidates: Candidates, at: float) -> l
     listed = (
         [candidates] if isinstance(candidates, str | Mapping) or not isinstance(candidates, Iterable) else candidates
     )
+    listed, untimed = list(listed), {TIMESTAMP.name: at}
+    if all(isinstance(each, str) for each in listed) and all(ids := list(map(read_id, listed))):  # in a fifth the time
+        return [Item(question, (), untimed) for question in ids]
     records = [each if isinstance(each, Mapping) else {"question": each} for each in listed]
     _check_keys(model.reading, records)
     return [read_candidate(model, record, at) for record in records]

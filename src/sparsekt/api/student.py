@@ -121,9 +121,7 @@ class Student:
             earlier = None  # one pass through the history serves all candidates that precede its end
             for count, indices in sorted(by_answers.items()):
                 live = earlier = self._after(count, earlier)
-                chances[indices] = live.predict(
-                    self._model.predictor, live.candidates([candidates[i] for i in indices])
-                )
+                chances[indices] = live.predict_items(self._model.predictor, [candidates[i] for i in indices])
         return chances
 
     def mastery(self, at: Moment | None = None) -> pd.DataFrame:

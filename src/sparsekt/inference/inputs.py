@@ -34,10 +34,12 @@ class Inputs:
 
     def complete(self, history: History) -> History:
         """With every column, and with each row's start wherever that follows from its other times."""
-        empty = np.broadcast_to(np.nan, len(history))
-        columns = {column: history.columns.get(column, empty) for column in self.columns}
+        columns = history.columns
+        if tuple(columns) != self.columns:
+            empty = np.broadcast_to(np.nan, len(history))
+            columns = {column: columns.get(column, empty) for column in self.columns}
         if STARTED in columns and TIMESTAMP in columns:
-            working = {"shown": 0.0, "answered": columns.get(DURATION, empty)}.get(self.stamped or "", np.nan)
+            working = {"shown": 0.0, "answered": columns.get(DURATION, np.nan)}.get(self.stamped or "", np.nan)
             implied = columns[TIMESTAMP] - np.where(history.answered, working, 0)  # a question to come is being asked
-            columns[STARTED] = np.where(np.isnan(columns[STARTED]), implied, columns[STARTED])
-        return replace(history, columns=columns)
+            columns = columns | {STARTED: np.where(np.isnan(columns[STARTED]), implied, columns[STARTED])}
+        return history if columns is history.columns else replace(history, columns=columns)

@@ -15,12 +15,14 @@ from numpy.typing import NDArray
 from sparsekt.data.history import UNKNOWN, History
 from sparsekt.data.log import NONE, UNANSWERED, stack_sets
 from sparsekt.data.schema import TIMESTAMP
-from sparsekt.data.vocabulary import table_of
+from sparsekt.data.vocabulary import Keys, table_of
 from sparsekt.inference.inputs import Inputs
 from sparsekt.models.predictor import Predictor
 
 _CANDIDATES_AT_ONCE = 8192
 _QUESTION, _CONCEPT_SET, _CORRECT, _COLUMNS = range(4)  # of an encoded row
+
+Rows = NDArray[np.float64]
 
 
 class Item(NamedTuple):
@@ -46,9 +48,9 @@ class LiveHistory:
     count: int = 0  # answers
     new_questions: dict[str, int] = field(default_factory=dict)  # the keys of answered ids outside the vocabulary
     new_concepts: dict[str, int] = field(default_factory=dict)
-    _rows: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 0)))  # with room to grow
+    _rows: Rows = field(default_factory=lambda: np.empty((0, 0)))  # with room to grow
     _sets: dict[tuple[int, ...], int] = field(default_factory=dict)
-    _set_table: NDArray[np.int32] = field(default_factory=lambda: table_of([]))
+    _set_table: Keys = field(default_factory=lambda: table_of([]))
 
     def extend(self, answers: Sequence[Item]) -> None:
         rows = self._encode(answers, self._sets)
@@ -73,42 +75,44 @@ class LiveHistory:
 
     def candidates(self, items: Sequence[Item]) -> History:
         """As unanswered rows. Their ids leave no trace here."""
+        return self._history(*self._encode_candidates(items))
+
+    def predict(self, predictor: Predictor, candidates: History) -> NDArray[np.float64]:
+        """The chance of a right answer to each candidate, were it the next question."""
+        by_column = (candidates.columns[column] for column in self.inputs.columns)
+        rows = np.array([candidates.question_key, candidates.concept_set, candidates.correct, *by_column], np.float64)
+        return self._predict(predictor, rows.T, candidates.concept_keys)
+
+    def predict_items(self, predictor: Predictor, items: Sequence[Item]) -> NDArray[np.float64]:
+        """As `predict` of their `candidates`."""
+        return self._predict(predictor, *self._encode_candidates(items))
+
+    def _predict(self, predictor: Predictor, rows: Rows, sets: Keys) -> NDArray[np.float64]:
+        chances = np.empty(len(rows))
+        for first in range(0, len(rows), _CANDIDATES_AT_ONCE):
+            these = slice(first, first + _CANDIDATES_AT_ONCE)
+            answers, answers_sets = self._recent(predictor.first_needed(self.state, self.count))
+            candidates, own_sets = _with_few_sets(rows[these], sets)
+            both = np.concatenate([answers, candidates])
+            both[len(answers) :, _CONCEPT_SET] += len(answers_sets)
+            chances[these] = predictor.predict_next(self.state, self._history(both, stack_sets(answers_sets, own_sets)))
+        return chances
+
+    def _recent(self, first: int) -> tuple[Rows, Keys]:
+        """The rows from the `first` on, and their sets."""
+        rows = self._rows[first : self.count].reshape(-1, _COLUMNS + len(self.inputs.columns))
+        return _with_few_sets(rows, self._set_table)
+
+    def _encode_candidates(self, items: Sequence[Item]) -> tuple[Rows, Keys]:
         sets: dict[tuple[int, ...], int] = {}
         sizes = [(ids, len(ids)) for ids in (self.new_questions, self.new_concepts)]
         rows = self._encode(items, sets)
         for ids, size in sizes:
             while len(ids) > size:
                 ids.popitem()
-        return self._history(rows, table_of(list(sets)))
+        return rows, table_of(list(sets))
 
-    def predict(self, predictor: Predictor, candidates: History) -> NDArray[np.float64]:
-        """The chance of a right answer to each candidate, were it the next question."""
-        chances = np.empty(len(candidates))
-        for first in range(0, len(candidates), _CANDIDATES_AT_ONCE):
-            these = slice(first, first + _CANDIDATES_AT_ONCE)
-            some = candidates if len(candidates) <= _CANDIDATES_AT_ONCE else candidates.take(these)
-            recent = self._followed_by(some, predictor.first_needed(self.state, self.count))
-            chances[these] = predictor.predict_next(self.state, recent)
-        return chances
-
-    def _recent(self, first: int) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
-        """The rows from the `first` on, and their sets: no more of those than rows, however long the history is."""
-        rows = self._rows[first : self.count].reshape(-1, _COLUMNS + len(self.inputs.columns))
-        if len(rows) >= len(self._set_table):
-            return rows, self._set_table
-        sets, rows = self._set_table[rows[:, _CONCEPT_SET].astype(np.intp)], rows.copy()
-        rows[:, _CONCEPT_SET] = np.arange(len(rows))
-        return rows, sets
-
-    def _followed_by(self, candidates: History, first: int) -> History:
-        """As `answers(first).followed_by(candidates)`, in half the time."""
-        (answers, sets), count = self._recent(first), len(candidates)
-        by_column = (candidates.columns[column] for column in self.inputs.columns)
-        added = np.array([candidates.question_key, len(sets) + np.arange(count), candidates.correct, *by_column])
-        sets = stack_sets(sets, candidates.concept_keys[candidates.concept_set])
-        return self._history(np.concatenate([answers, added.T]), sets)
-
-    def _encode(self, items: Sequence[Item], sets: dict[tuple[int, ...], int]) -> NDArray[np.float64]:
+    def _encode(self, items: Sequence[Item], sets: dict[tuple[int, ...], int]) -> Rows:
         """As `Vocabulary.encode` does a log's rows. A model with one kind of id takes it under either name."""
         vocabulary, names, rows = self.inputs.vocabulary, [column.name for column in self.inputs.columns], []
         questions, concepts = self.new_questions, self.new_concepts
@@ -135,10 +139,19 @@ class LiveHistory:
             rows.append((question, sets.setdefault(members, len(sets)), item.correct, *values))
         return np.array(rows, np.float64).reshape(-1, _COLUMNS + len(names))
 
-    def _history(self, rows: NDArray[np.float64], sets: NDArray[np.int32]) -> History:
+    def _history(self, rows: Rows, sets: Keys) -> History:
         inputs, (question, concept_set) = self.inputs, rows.T[:_CORRECT].astype(np.int32)
         columns = dict(zip(inputs.columns, rows.T[_COLUMNS:], strict=True))
         offsets, correct = np.array([0, len(rows)]), rows[:, _CORRECT].astype(np.int8)
         return inputs.complete(
             inputs.vocabulary.history(inputs.sizes, offsets, question, concept_set, sets, correct, columns)
         )
+
+
+def _with_few_sets(rows: Rows, sets: Keys) -> tuple[Rows, Keys]:
+    """The same rows with no more sets than rows, however many the table has."""
+    if len(rows) >= len(sets):
+        return rows, sets
+    sets, rows = sets[rows[:, _CONCEPT_SET].astype(np.intp)], rows.copy()
+    rows[:, _CONCEPT_SET] = np.arange(len(rows))
+    return rows, sets

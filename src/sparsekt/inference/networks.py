@@ -19,7 +19,7 @@ from sparsekt.data.vocabulary import Sizes
 from sparsekt.errors import InputError
 from sparsekt.models.base import Model
 from sparsekt.models.predictor import Epoch, FitOptions, NewAnswers, Predictor, Probabilities, Validation
-from sparsekt.models.scoring import batches, chances_of, run_network
+from sparsekt.models.scoring import batches, chances_of, predict_rows
 from sparsekt.training.device import short_of_memory
 from sparsekt.training.loop import fit
 from sparsekt.training.tuning import tune
@@ -53,8 +53,7 @@ class Networks(Predictor):
     @short_of_memory()
     def predict(self, history: History, wanted: RowMask) -> Probabilities:
         history = self.members[0].annotate(history)  # statistics depend on the answers, not on the seed
-        plans = (windows(history, wanted, self.context) for _ in self.members)
-        return np.mean([run_network(m, history, p)[wanted] for m, p in zip(self.members, plans, strict=True)], 0)
+        return np.mean([predict_rows(member, history, wanted, self.context) for member in self.members], 0)
 
     def attention(self, history: History, wanted: RowMask) -> Iterator[tuple[Batch, Tensor]]:
         """Each batch, with its weights as `Model.attention_weights` gives them. Nothing, without attention."""
@@ -93,4 +92,4 @@ class Networks(Predictor):
     @short_of_memory()
     def predict_next(self, state: list[Any], recent: History) -> Probabilities:
         chances = [chances_of(member.next_logits(own, recent)) for member, own in zip(self.members, state, strict=True)]
-        return np.mean(chances, 0)
+        return sum(chances[1:], chances[0]) / len(chances)  # np.mean would be a fiftieth of a live step

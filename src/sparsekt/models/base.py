@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from sparsekt.data.batch import Batch, make_batch
 from sparsekt.data.history import History
+from sparsekt.data.log import RowMask
 from sparsekt.data.sequences import windows
 from sparsekt.data.vocabulary import Sizes
 from sparsekt.models.attention import recording
@@ -122,6 +123,10 @@ class Model(Capabilities, nn.Module):
     def resting_weights(self) -> dict[str, Tensor]:
         """By name, where weight decay draws a parameter, if not to zero."""
         return {}
+
+    def logits_at_once(self, history: History, wanted: RowMask) -> Tensor | None:
+        """What `forward` gives for these rows of an annotated history, if there is a quicker way than batches."""
+        return None
 
     def new_state(self) -> Any:
         """As `Predictor.new_state`. Without a state, a live prediction runs the network on its window."""

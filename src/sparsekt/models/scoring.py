@@ -9,7 +9,8 @@ from torch import Tensor
 
 from sparsekt.data.batch import Batch, make_batch
 from sparsekt.data.history import History
-from sparsekt.data.sequences import Indices, Sequences
+from sparsekt.data.log import RowMask
+from sparsekt.data.sequences import Indices, Sequences, windows
 from sparsekt.models.base import Model
 
 _LARGER_ON_A_GPU = 4  # for fewer launches
@@ -31,6 +32,13 @@ def run_network(model: Model, history: History, plans: Iterable[Sequences]) -> N
     for batch, rows in batches(model, history, plans):
         probability[rows] = chances_of(model(batch))
     return probability
+
+
+def predict_rows(model: Model, history: History, wanted: RowMask, context: int | None) -> NDArray[np.floating]:
+    """The chance of a right answer in the wanted rows of an annotated history, each from its own `context`."""
+    if (logits := model.logits_at_once(history, wanted)) is not None:
+        return chances_of(logits).astype(np.float32)
+    return run_network(model, history, windows(history, wanted, context))[wanted]
 
 
 def chances_of(logits: Tensor) -> NDArray[np.float64]:

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from sparsekt.data.history import ROW_FIELDS, History
-from sparsekt.data.sequences import CHUNK, chunks, windows
+from sparsekt.data.sequences import CHUNK, chunks
 from sparsekt.errors import InputError
 from sparsekt.metrics import measure
 from sparsekt.models.base import Model
 from sparsekt.models.predictor import Epoch, FitOptions, Validation
-from sparsekt.models.scoring import run_network
+from sparsekt.models.scoring import predict_rows, run_network
 from sparsekt.training.checkpoint import Checkpoint
 from sparsekt.training.optimizer import Optimizer
 from sparsekt.training.stepper import Stepper, stepper_for
@@ -195,8 +195,10 @@ def best_epoch(epochs: list[Epoch]) -> Epoch:
 def validate(model: Model, valid: Validation) -> tuple[float, float]:
     """AUC and log loss. A model with a window runs on plain chunks, which is far quicker; others as they are served."""
     history = valid.history
-    plans = [chunks(history, context=model.context)] if model.context else windows(history, history.answered, None)
-    probability = run_network(model, history, plans)[valid.scored]
+    if model.context:
+        probability = run_network(model, history, [chunks(history, context=model.context)])[valid.scored]
+    else:
+        probability = predict_rows(model, history, valid.scored, None)
     if np.isnan(probability).any():
         raise _diverged(model, "its predictions are no longer numbers")
     metrics = measure(history.correct[valid.scored], probability)

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from sparsekt.data.history import UNKNOWN, History
 from sparsekt.data.log import RowMask, sum_by_concept
 from sparsekt.data.vocabulary import Sizes
-from sparsekt.models.adaptive import bank, columns
-from sparsekt.models.adaptive.effects import ANSWERS, EFFECT, PRIOR, WEIGHT, Effects, Floats, absorb
+from sparsekt.models.adaptive import bank, columns, lookup
+from sparsekt.models.adaptive.effects import EFFECT, PRIOR, WEIGHT, Effects, Floats, absorb
+from sparsekt.models.adaptive.lookup import COMBINATION_PAIRS, COMBINATIONS, CONTEXTS, MOST_PAIRS
 
 _CONTEXT_PRIOR, _SLOPE_PRIOR, _AUDIENCE_PRIOR = 4.0, 8.0, 2.0
-_MOST_PAIRS, _COMBINATIONS, _COMBINATION_PAIRS = 2**18 - 5, 2**12 - 3, 2**15 - 19  # primes; more keys share slots
 _CONCEPTS, _QUESTIONS = 0, 1  # in `priors`
 
 Tables = dict[str, np.ndarray]
@@ -40,11 +40,11 @@ class Difficulty(nn.Module):
         self.basic, self.has_questions, self.items = basic, bool(sizes.questions), sizes.questions or sizes.concepts
         self.item_table = "question" if self.has_questions else "concept"
         rows = {"concept": sizes.concepts, "question": sizes.questions, "after_result": 3 * self.items}
-        rows["after_question"] = min(3 * self.items**2, _MOST_PAIRS)
+        rows["after_question"] = min(3 * self.items**2, MOST_PAIRS)
         if not basic:
             rows |= {"audience": self.items, "slope": self.items}
             if self.has_questions:
-                rows |= {"combination": _COMBINATIONS, "after_concepts": _COMBINATION_PAIRS}
+                rows |= {"combination": COMBINATIONS, "after_concepts": COMBINATION_PAIRS}
             self.register_buffer("expected", torch.zeros(self.items))  # from the bank; an item's effect includes it
             self.register_buffer("concepts_of", torch.zeros(self.items, 3, dtype=torch.int32))  # a question's first
             self.register_buffer("priors", torch.full((2,), PRIOR))
@@ -89,29 +89,13 @@ class Difficulty(nn.Module):
 
     def describe(self, history: History) -> NDArray[np.float32]:
         """Each row's features from `columns.OTHERS` up to `columns.SAME_QUESTION`."""
-        tables, item, keys = self._tables(), self._item(history), self._contexts(history)
-        by_set = _mean_by_set(tables["concept"][:, : ANSWERS + 1], history.concept_sets)[history.concept_set]
-        found = {columns.CONCEPT: tables["overall"] + by_set[:, EFFECT]}
-        of_item = {columns.AFTER_RESULT: tables["after_result"][keys["after_result"], EFFECT]}
-        pairs = tables["after_question"][keys["after_question"]]
-        of_item |= {columns.AFTER_QUESTION: pairs[:, EFFECT], columns.PAIR_SUPPORT: pairs[:, ANSWERS]}
-        own = tables[self.item_table][item]
-        if self.has_questions:
-            of_item |= {columns.QUESTION: own[:, EFFECT], columns.SUPPORT: own[:, ANSWERS]}
-        if not self.basic:
-            found[columns.CONCEPT_SUPPORT] = by_set[:, ANSWERS]
-            of_item[columns.AUDIENCE] = 2 * tables["audience"][item, EFFECT]
-            of_item[columns.SLOPE] = 2 * tables["slope"][item, EFFECT]
-            of_item[columns.CERTAINTY] = own[:, WEIGHT] / (own[:, WEIGHT] + self._item_prior(tables))
-            for column, name in (columns.COMBINATION, "combination"), (columns.AFTER_CONCEPTS, "after_concepts"):
-                if name in keys:
-                    found[column] = tables[name][keys[name], EFFECT] * (keys[name] > 0)
+        tables = self._tables()
+        lacking, names = tables["concept"][:0], ("concept", "question", "audience", "slope", *CONTEXTS)
+        scalars = float(tables["overall"]), lacking.dtype.type(PRIOR if self.basic else self._item_prior(tables))
+        item, sets = self._item(history), np.ascontiguousarray(history.concept_sets)
+        rows = item, history.concept_set, self._context_keys(history, item)
         described = np.zeros((len(history), columns.SAME_QUESTION - columns.OTHERS), np.float32)
-        for column, values in of_item.items():
-            described[:, column - columns.OTHERS] = values
-        described[item == UNKNOWN] = 0
-        for column, values in found.items():
-            described[:, column - columns.OTHERS] = values
+        lookup.describe(tuple(tables.get(name, lacking) for name in names), scalars, rows, sets, described)
         return described
 
     def _learn(self, tables: Tables, history: History, new: RowMask, afresh: bool) -> None:
@@ -210,20 +194,12 @@ class Difficulty(nn.Module):
 
     def _contexts(self, history: History) -> dict[str, NDArray[np.int64]]:
         """Each row's key in each table of a context, in the order of fitting."""
-        item, previous, started = self._item(history).astype(np.int64), history.previous, history.position > 0
-        result, before = np.where(started, history.correct[previous], 2), item[previous] * started
-        keys = {}
-        if self.basic:
-            pair = (3 * item + result) * self.items + before
-        else:  # Szudzik's pairing, which does not depend on the number of items
-            pair = 3 * np.where(item < before, before * before + item, item * item + item + before) + result
-            if self.has_questions:  # the key 0 is for rows without known concepts
-                sets = np.maximum(history.concept_sets, 0).astype(np.int64)
-                code = (sets * sets % 1_000_003 * (sets + 7919) % 1_000_003).sum(1)[history.concept_set]
-                both = 3 * (code * 8191 + code[previous] * started) + result
-                keys["combination"] = (1 + code % (_COMBINATIONS - 1)) * (code > 0)
-                keys["after_concepts"] = (1 + both % (_COMBINATION_PAIRS - 1)) * (code > 0)
-        return keys | {"after_result": 3 * item + result, "after_question": pair % _MOST_PAIRS}
+        keys = self._context_keys(history, self._item(history))
+        return {name: key for name, key in zip(CONTEXTS, keys, strict=True) if name in self._buffers}
+
+    def _context_keys(self, history: History, item: NDArray[np.int32]) -> NDArray[np.int64]:
+        rows, sets = (item, history.concept_set, history.correct), np.ascontiguousarray(history.concept_sets)
+        return lookup.context_keys(history.offsets, rows, sets, self.items, self.basic)
 
     def _tables(self) -> Tables:
         return {name: table.cpu().numpy() for name, table in self._buffers.items() if table is not None}

@@ -25,7 +25,7 @@ from torch import Tensor, nn
 from sparsekt.data.array_file import read_arrays
 from sparsekt.data.batch import Batch, make_batch
 from sparsekt.data.history import UNKNOWN, WORKING_TIME, History
-from sparsekt.data.log import NONE
+from sparsekt.data.log import NONE, RowMask
 from sparsekt.data.sequences import whole
 from sparsekt.kernels.choice import uses_numba
 from sparsekt.kernels.dense import drop, embed
@@ -85,7 +85,7 @@ class LiveState:
 
     answers: int
     tallies: recall.Tallies
-    trace: Trace
+    trace: Trace | np.ndarray  # an array is as `step` keeps it
 
 
 class SparseKTAdaptive(Model):
@@ -290,17 +290,34 @@ class SparseKTAdaptive(Model):
         trust = answers / (answers + step.HALF_TRUST)
         return torch.bernoulli(trust) if self.training else trust
 
+    @property
+    def _is_compiled(self) -> bool:
+        """Whether `step` computes this network. A subclass may have changed any layer."""
+        return type(self) is SparseKTAdaptive and not self.training and uses_numba(self.log_slopes)
+
+    @property
+    def _step_options(self) -> tuple[int, ...]:
+        return self.settings.window, self.first_column, columns.STUDENT if self.basic else columns.LEVEL, ANSWERS
+
+    def logits_at_once(self, history: History, wanted: RowMask) -> Tensor | None:
+        if not self._is_compiled:
+            return None
+        logits, _ = step.logits_of(step.weights_of(self), self._step_options, history, history.position, wanted)
+        return torch.from_numpy(logits)
+
     def new_state(self) -> LiveState:
-        empty = Trace(*self.log_slopes.new_zeros(3, 0, self.settings.width))
-        return LiveState(0, recall.Tallies(), empty)
+        width = self.settings.width
+        if self._is_compiled:
+            return LiveState(0, recall.Tallies(), np.empty((0, (1 + 2 * len(self.blocks)) * width), np.float32))
+        return LiveState(0, recall.Tallies(), Trace(*self.log_slopes.new_zeros(3, 0, width)))
 
     def first_needed(self, state: LiveState, answers: int) -> int:
         return max(state.answers - 1, 0)  # the next row's difficulty and pause depend on the last one taken in
 
     def next_logits(self, state: LiveState, recent: History) -> Tensor:
         rows = self.recall(recent, min(state.answers, 1), state.tallies)
-        if uses_numba(self.log_slopes) and not self.training:
-            return self._step(state, rows)
+        if isinstance(state.trace, np.ndarray):
+            return self._step(state, rows, state.trace)
         batch, count = make_batch(rows, whole(rows)).to(self.device), int(rows.answered.sum())
         features = self.features(batch)
         x, trust = self.describe(batch, features)
@@ -313,17 +330,17 @@ class SparseKTAdaptive(Model):
         start = batch.start[count:]
         return self.predict(state.trace, Ranges(start, start + len(state.trace.x)), x[count:], features[count:])
 
-    def _step(self, state: LiveState, rows: History) -> Tensor:
+    def _step(self, state: LiveState, rows: History, trace: np.ndarray) -> Tensor:
         """The rest of `next_logits`, compiled."""
         memory, weights = _weights.get(self, (None, ()))
         if memory != self.log_slopes.data_ptr():  # the views hold until the network moves
             _weights[self] = _, weights = self.log_slopes.data_ptr(), step.weights_of(self)
-        ability = columns.STUDENT if self.basic else columns.LEVEL
-        options = self.settings.window, self.first_column, ability, ANSWERS
-        given = rows.question, rows.concept_sets[rows.concept_set], rows.correct, rows.features
-        logits, trace = step.step(weights, options, given, tuple(each.numpy() for each in state.trace))
-        state.trace = Trace(*map(torch.from_numpy, trace))
-        state.answers += int(np.count_nonzero(rows.answered))
+        count = int(np.count_nonzero(rows.answered))
+        position = np.minimum(
+            np.arange(state.answers, state.answers + len(rows), dtype=np.int32), state.answers + count
+        )
+        logits, state.trace = step.logits_of(weights, self._step_options, rows, position, ~rows.answered, trace)
+        state.answers += count
         return torch.from_numpy(logits)
 
 

@@ -71,7 +71,7 @@ class StoredStudent(Student):
             self._earlier.extend(answers[self._earlier.count : count - _LEEWAY])
             # A predictor takes answers into its state when it is asked for a prediction.
             probe = answers[0]._replace(correct=UNANSWERED, values={})
-            self._earlier.predict(predictor, self._earlier.candidates([probe]))
+            self._earlier.predict_items(predictor, [probe])
         return self._earlier
 
 
