@@ -1,9 +1,9 @@
-"""Time and peak memory of every command, start-up included, beside its Python call and its endpoint.
+"""CPU time and peak memory of every command, start-up included, beside its Python call; and of every endpoint.
 
-    python benchmarks/commands.py [--logs class,long] [--only predict,mastery] [--keep FOLDER]
+    OMP_NUM_THREADS=1 python benchmarks/commands.py [--logs class,long] [--only predict,serve] [--keep FOLDER]
 
-The logs are simulated, and read from CSV. Whatever trains does so for one epoch, except on the class. A Python call is
-timed with the log read and the model loaded, but for those that only read. A request brings the longest history.
+The logs are simulated, and read from CSV. Training is for one epoch, except on the class. A Python call is timed with
+the log read and the model loaded, but for those that only read. Run it once before, so that the kernels are compiled.
 """
 
 import argparse
@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -21,15 +22,19 @@ import sparsekt
 
 # students, answers, questions, concepts
 LOGS = {
-    "class": (30, 1200, 60, 6),
-    "answers": (200_000, 10_000_000, 10_000, 100),
-    "questions": (20_000, 1_000_000, 100_000, 1000),
+    "class": (34, 1500, 70, 7),
+    "answers": (25_000, 1_000_000, 8000, 800),
+    "questions": (4000, 300_000, 100_000, 1000),
     "long": (1000, 50_000, 240, 12),  # and one more student, with LONG answers
 }
-LONG, STUDENT, QUESTION = 25_000, "the longest", "q1"
+LONG, STUDENT, QUESTION = 25_000, "longest", "q1"
+NEW_SHARE = 0.02  # of the answers, the latest, for `update`
+POSTED = 20_000  # answers at most, in a request that brings a log
+RECORDED = 20  # answers in a request to the store
 
 
-def write_log(name, path):
+def write_inputs(name, kept):
+    """The log, the same before its latest answers, and its question bank."""
     import pandas as pd
 
     from sparsekt.reading.write import write_table
@@ -38,81 +43,130 @@ def write_log(name, path):
     if name == "long":
         frame = pd.concat([frame, sparsekt.simulate(1, LONG, *LOGS[name][2:]).answers.assign(student="long")])
     longest = frame.student == frame.student.value_counts().idxmax()
-    write_table(frame.assign(student=frame.student.astype("str").mask(longest, STUDENT)), path)
+    frame = frame.assign(student=frame.student.astype("str").mask(longest, STUDENT))
+    write_table(frame[frame.timestamp <= frame.timestamp.quantile(1 - NEW_SHARE)], kept / "earlier.csv")
+    write_table(frame[["question", "concepts"]].drop_duplicates("question"), kept / "bank.csv")
+    (kept / "paper.toml").write_text('folds = [0, 1]\n[logs.log]\npath = "log.csv"\n[models.elo]\n')
+    write_table(frame, kept / "log.csv")
 
 
-def jobs(path, folder, epochs):
-    """By name: the command's arguments, and the Python call on a log and a tracer."""
-    model, out, table = folder / "model.skt", folder / "out", folder / "out.parquet"
-    brief, quiet = ("--epochs", str(epochs)), {"epochs": epochs, "progress": False}
-    default, student = "sparsekt-adaptive", ("--student", STUDENT)
+def jobs(kept, out, epochs):
+    """By command: its arguments, and the Python call on a log and a tracer."""
+    path, model, bank, paper = (kept / name for name in ("log.csv", "model.skt", "bank.csv", "paper.toml"))
+    table, page, other, store = out / "out.parquet", out / "out.html", out / "other.skt", f"sqlite:///{kept}/store.db"
+    both, to_table, student = (model, path), (model, path, "--out", table), ("--student", STUDENT)
+    runs, quiet = ("--workers", "1", "--out"), {"workers": 1, "progress": False}
+    classical = ["elo", "bkt", "best-lr"]
     return {
         "inspect": ([path], lambda *_: sparsekt.inspect(path)),
         "convert": ([path, "--out", table], lambda *_: sparsekt.convert(path, table)),
-        "train": ([path, "--out", model, *brief], lambda log, _: sparsekt.train(log, **quiet)),
-        "evaluate": ([model, path], lambda log, tracer: tracer.evaluate(log)),
-        "predict": ([model, path, "--out", table], lambda log, tracer: tracer.predict(log)),
-        "mastery": ([model, path, "--out", table], lambda log, tracer: tracer.mastery(log)),
-        "mastery --over-time": ([model, path, "--out", table], lambda log, tracer: tracer.mastery(log, over_time=True)),
-        "recommend": ([model, path, *student], lambda log, tracer: tracer.recommend(log, STUDENT)),
+        "init": (["--questions", bank, "--out", other], lambda *_: sparsekt.init(questions=bank, out=other)),
+        "train": (
+            [kept / "earlier.csv", "--out", model, "--epochs", str(epochs)],
+            lambda log, _: sparsekt.train(log, epochs=epochs, progress=False),
+        ),
+        "update": ([*both, "--out", other], lambda log, tracer: tracer.update(log)),
+        "evaluate": (both, lambda log, tracer: tracer.evaluate(log)),
+        "evaluate --by concept": (both, lambda log, tracer: tracer.evaluate(log, by="concept")),
+        "evaluate --update-every 1w": (both, lambda log, tracer: tracer.evaluate(log, update_every="1w")),
+        "evaluate --observed 0.5": (both, lambda log, tracer: tracer.evaluate(log, observed=0.5)),
+        "predict": (to_table, lambda log, tracer: tracer.predict(log)),
+        "mastery": (to_table, lambda log, tracer: tracer.mastery(log)),
+        "mastery --over-time": (to_table, lambda log, tracer: tracer.mastery(log, over_time=True)),
+        "recommend": (to_table, lambda log, tracer: tracer.recommend(log)),
         "explain": (
-            [model, path, *student, "--question", QUESTION],
+            [*both, *student, "--question", QUESTION],
             lambda log, tracer: tracer.explain(log, STUDENT, QUESTION),
         ),
-        "relations": ([model, path, "--out", out], lambda log, tracer: tracer.relations(log, out)),
-        "report": (
-            [model, path, "--out", folder / "out.html"],
-            lambda log, tracer: sparsekt.write_report(tracer, log, folder / "out.html"),
+        "questions": (
+            [*to_table, "--curves", out / "curves.parquet"],
+            lambda log, tracer: (tracer.questions(log), tracer.learning_curves(log)),
         ),
+        "report": ([*both, "--out", page], lambda log, tracer: sparsekt.write_report(tracer, log, page)),
+        "relations": ([*both, "--out", out], lambda log, tracer: tracer.relations(log, out)),
+        "case-study": (
+            [*both, *student, "--out", out],
+            lambda log, tracer: sparsekt.case_study(tracer, log, STUDENT, out),
+        ),
+        "ingest": ([path, "--store", store], lambda log, _: sparsekt.ingest(log, out / "store.db")),
+        "forget": ([model, "--store", store], lambda *_: sparsekt.forget(model, store)),
         "benchmark": (
-            [path, "--out", out / "a", "--models", default, "--folds", "0,1", *brief],
-            lambda log, _: sparsekt.benchmark(log, out / "b", models=[default], folds=[0, 1], **quiet),
+            [path, "--models", ",".join(classical), "--folds", "0", *runs, out / "a"],
+            lambda log, _: sparsekt.benchmark(log, out / "b", models=classical, folds=[0], **quiet),
         ),
+        "experiment": ([paper, *runs, out / "c"], lambda *_: sparsekt.experiment(paper, out / "d", **quiet)),
         "sweep": (
-            [path, "--out", out / "c", "--model", "dkt", "--over", "width=16,32", *brief],
-            lambda log, _: sparsekt.sweep(log, "dkt", {"width": [16, 32]}, out / "d", **quiet),
+            [path, "--model", "elo", "--over", "slowing=0.02,0.1", *runs, out / "e"],
+            lambda log, _: sparsekt.sweep(log, "elo", {"slowing": [0.02, 0.1]}, out / "f", **quiet),
         ),
         "tune": (
-            [path, "--out", out / "e", "--model", "dkt", "--trials", "2", "--set", "width=32", *brief],
-            lambda log, _: sparsekt.tune(log, "dkt", out / "f", trials=2, width=32, **quiet),
+            [path, "--model", "elo", "--trials", "2", *runs, out / "g"],
+            lambda log, _: sparsekt.tune(log, "elo", out / "h", trials=2, **quiet),
         ),
     }
 
 
 def time_command(*arguments):
-    began = time.perf_counter()
+    """CPU seconds and peak gigabytes."""
     process = subprocess.Popen(
         [sys.executable, "-m", "sparsekt", *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, arguments
-    return f"{time.perf_counter() - began:.1f} s, {usage.ru_maxrss / 2**20:.1f} GB"
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
 
 
-def time_calls(names, path, folder, epochs):
-    log, tracer, seconds = sparsekt.read_log(path), sparsekt.load(folder / "model.skt"), {}
+def time_calls(names, kept, out, epochs):
+    def cpu_seconds():
+        return time.process_time() + sum(os.times()[2:4])  # with that of the workers
+
+    log, tracer, seconds = sparsekt.read_log(kept / "log.csv"), sparsekt.load(kept / "model.skt"), {}
     tracer.student().predict(QUESTION)  # loads the kernels
     for name in names:
-        began = time.perf_counter()
-        jobs(path, folder, epochs)[name][1](log, tracer)
-        seconds[name] = f"{time.perf_counter() - began:.2g} s"
+        began = cpu_seconds()
+        jobs(kept, out, epochs)[name][1](log, tracer)
+        seconds[name] = cpu_seconds() - began
     return seconds
 
 
-def time_requests(path, folder):
+def time_requests(kept):
+    """The server's CPU milliseconds for each. A request about a student is about the one with most answers."""
     import pandas as pd
-    from live import CANDIDATES, median_ms, post, serving
+    import psutil
+    from live import CANDIDATES, serving
 
-    rows = pd.read_csv(path, engine="pyarrow", dtype="str").query("student == @STUDENT")
-    history = rows.assign(correct=rows.correct == "1")[["question", "correct", "timestamp"]].to_dict("records")
-    requests = {"predict": {"candidates": [{"question": each} for each in CANDIDATES]}, "mastery": {}}
-    requests |= {"recommend": {}, "explain": {"question": QUESTION}}
-    with serving(sparsekt.load(folder / "model.skt"), workers=1) as (_, connect, ready):
-        found, connection = {"serve": f"ready in {ready:.1f} s"}, connect()
-        for name, fields in requests.items():
-            body = json.dumps({"history": history} | fields)
-            assert post(connection, f"/{name}", body)[0] == 200
-            found[name] = f"{median_ms(lambda: post(connection, f'/{name}', body), 9):.0f} ms"  # noqa: B023
+    rows = pd.read_csv(kept / "log.csv", engine="pyarrow", dtype="str")
+    rows = rows.assign(correct=rows.correct == "1")[["student", "question", "correct", "timestamp"]]
+    history = rows[rows.student == STUDENT].drop(columns="student").to_dict("records")
+    asks = {"predict": {"candidates": [{"question": each} for each in CANDIDATES]}, "mastery": {}, "recommend": {}}
+    asks["explain"] = {"question": QUESTION}
+    analyses, stored, answers = ("questions", "learning-curves", "report"), f"/students/{STUDENT}", history[:RECORDED]
+    requests = {f"POST /{name}": {"history": history} | fields for name, fields in asks.items()}
+    requests |= {f"POST /{name}": {"answers": rows[:POSTED].to_dict("records")} for name in analyses}
+    requests |= {f"POST /store/{name}": {} for name in analyses}
+    requests |= {f"POST {stored}/{name}": fields for name, fields in asks.items()}
+    requests |= {f"GET {stored}/answers": None, "GET /metrics": None}
+    requests |= {"POST /students/{new}/answers": {"answers": answers}, "DELETE /students/{new}": None}
+
+    def send(request, body, number):
+        connection.request(*request.format(new=f"new{number}").split(), body, {"Content-Type": "application/json"})
+        reply = connection.getresponse()
+        assert reply.read() and reply.status == 200, request
+
+    options, found = ("--store", f"sqlite:///{kept}/store.db"), {}
+    with serving(sparsekt.load(kept / "model.skt"), 1, *options) as (pid, connect, _):
+        server, connection = psutil.Process(pid), connect()
+        for request, fields in requests.items():
+            body, began = None if fields is None else json.dumps(fields), sum(server.cpu_times()[:2])
+            send(request, body, 0)
+            first = sum(server.cpu_times()[:2]) - began
+            took, times = first, 1
+            for times in count(1) if first < 3 else ():  # the first may load a kernel, or a student
+                send(request, body, times)
+                took = sum(server.cpu_times()[:2]) - began - first
+                if took > 0.3 or times == 100:
+                    break
+            found[request.replace(STUDENT, "{id}").replace("{new}", "{id}")] = f"{1000 * took / times:,.1f}"
     return found
 
 
@@ -122,29 +176,39 @@ def apart(work, *arguments):
         return process.submit(work, *arguments).result()
 
 
+def measure(name, options):
+    """The cells of one log's column: by command, and by request."""
+    with tempfile.TemporaryDirectory() as scratch:
+        out, epochs = Path(scratch), 200 if name == "class" else 1
+        (kept := (options.keep or out) / name).mkdir(parents=True, exist_ok=True)
+        if not (kept / "log.csv").exists():
+            apart(write_inputs, name, kept)
+        listed, only = jobs(kept, out, epochs), options.only and options.only.split(",")
+        names = [each for each in listed if not only or each.split()[0] in only]
+        for needed, file in ("train", "model.skt"), ("ingest", "store.db"):
+            if needed not in names and not (kept / file).exists():
+                time_command(needed, *listed[needed][0])
+        if "ingest" in names:
+            for file in kept.glob("store.db*"):
+                file.unlink()
+        commands = {each: time_command(*each.split(), *listed[each][0]) for each in names}
+        calls = apart(time_calls, names, kept, out, epochs)
+        cells = {each: "{0:.1f} / {2:.2f} ({1:.1f})".format(*commands[each], calls[each]) for each in names}
+        return cells, apart(time_requests, kept) if not only or "serve" in only else {}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--logs", default=",".join(LOGS))
-    parser.add_argument("--only", help="some of the commands")
+    parser.add_argument("--only", help="some of the commands; `serve` stands for the requests")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the logs and models for the next time")
-    parser.add_argument("--no-python", action="store_true")
     options = parser.parse_args()
-    for name in options.logs.split(","):
-        with tempfile.TemporaryDirectory() as scratch:
-            folder, epochs = Path(scratch), 200 if name == "class" else 1
-            path, model = ((options.keep or folder) / f"{name}{ending}" for ending in (".csv", ".skt"))
-            if not path.exists():
-                apart(write_log, name, path)
-            (folder / "model.skt").symlink_to(model)
-            listed = jobs(path, folder, epochs) | {"train": ([path, "--out", model, "--epochs", str(epochs)], None)}
-            names = [each for each in listed if not options.only or each.split()[0] in options.only.split(",")]
-            names = names if "train" in names or model.exists() else ["train", *names]
-            commands = {each: time_command(*each.split(), *listed[each][0]) for each in names}
-            calls = {} if options.no_python else apart(time_calls, names, path, folder, epochs)
-            requests = apart(time_requests, path, folder)
-        print(f"| {name} | Command | Python | HTTP |\n|---|--:|--:|--:|")
-        for each in *names, "serve":
-            print(f"| `{each}` | {' | '.join(x.get(each, '') for x in (commands, calls, requests))} |", flush=True)
+    logs = options.logs.split(",")
+    tables = zip(*(measure(name, options) for name in logs), strict=True)
+    for title, columns in zip(("Command / call, s (GB)", "Request, ms"), tables, strict=True):
+        print(f"\n| {title} | {' | '.join(logs)} |\n|---|{'--:|' * len(logs)}")
+        for row in columns[0]:
+            print(f"| `{row}` | {' | '.join(column[row] for column in columns)} |")
 
 
 if __name__ == "__main__":

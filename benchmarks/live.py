@@ -58,12 +58,12 @@ def post(connection, path, body):
 
 
 @contextmanager
-def serving(tracer, workers):
+def serving(tracer, workers, *others):
     with socket.create_server(("127.0.0.1", 0)) as free, tempfile.TemporaryDirectory() as folder:
         port = free.getsockname()[1]
         free.close()
         tracer.save(Path(folder, "model.skt"))
-        options = Path(folder, "model.skt"), "--port", str(port), "--workers", str(workers)
+        options = Path(folder, "model.skt"), "--port", str(port), "--workers", str(workers), *others
         server = subprocess.Popen([sys.executable, "-m", "sparsekt", "serve", *options], stderr=subprocess.DEVNULL)
         began = time.perf_counter()
         try:
