@@ -302,6 +302,8 @@ class SparseKTAdaptive(Model):
     def logits_at_once(self, history: History, wanted: RowMask) -> Tensor | None:
         if not self._is_compiled:
             return None
+        if history.features is not None and history.features.ndim == 3:  # from `prepare`
+            history = replace(history, features=history.features[:, 0])
         logits, _ = step.logits_of(step.weights_of(self), self._step_options, history, history.position, wanted)
         return torch.from_numpy(logits)
 
