@@ -4,11 +4,13 @@ import importlib
 import os
 import subprocess
 import sys
+import tracemalloc
 
+import numpy as np
 import pytest
 from numba import config
 
-from sparsekt.kernels.cpu.compiling import cached
+from sparsekt.kernels.cpu.compiling import cached, compiled
 
 # Two helpers of one name, each too long for LLVM to inline.
 HELPERS = f"""
@@ -101,3 +103,37 @@ def test_without_a_writable_folder_nothing_is_cached(tmp_path, call_afresh):
 def test_a_closure_is_refused():
     with pytest.raises(TypeError, match="top of its module"):
         cached(lambda: 1)
+
+
+@compiled
+def last_row(table):
+    return table[-1]
+
+
+@compiled
+def first_cell(table):
+    return table[0][0]
+
+
+@compiled
+def picked_cell(table, rows):
+    return table[rows][0, 0]
+
+
+@cached
+def made_viewed_and_picked(size, rows):
+    table = np.ones((size, 2))
+    return last_row(table), first_cell(table) + picked_cell(table, rows)
+
+
+def test_arrays_live_as_long_as_they_are_used_and_no_longer():
+    rows = np.zeros(100_000, np.int64)
+    made_viewed_and_picked(1, rows)
+    tracemalloc.start()
+    row, cells = made_viewed_and_picked(100_000, rows)
+    held = tracemalloc.get_traced_memory()[0]
+    assert (list(row), cells) == ([1, 1], 2)
+    del row
+    left = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert left < 100_000 < 1_600_000 < held < 1_700_000  # the table, for as long as its row is kept

@@ -81,7 +81,9 @@ def match_openings(log: Side, record: Side, pairs: Indices, partner: Indices) ->
     for k, (start, stop, first, last) in enumerate(pairs):
         size = min(stop - start, last - first)
         if np.array_equal(log.correct[start : start + size], record.correct[first : first + size]):
-            partner[start : start + size], lengths[k] = np.arange(first, first + size), size
+            lengths[k] = size
+            for row in range(size):
+                partner[start + row] = first + row
     return lengths
 
 
@@ -97,7 +99,9 @@ def match_order(log: Side, record: Side, pairs: Indices, partner: Indices) -> In
         while same < size and asked[same] == record.asked[kept[same]] and correct[same] == record.correct[kept[same]]:
             same += 1
         if same == size:
-            partner[start : start + size], lengths[k] = kept[:size], size
+            lengths[k] = size
+            for row in range(size):
+                partner[start + row] = kept[row]
         else:
             points = _align(asked, correct, record.asked[kept], record.correct[kept], kept, partner[start:stop])
             lengths[k] = -(-points // _AGREES)

@@ -42,6 +42,15 @@ class _Comparison:
     def of(self, students: NDArray[np.bool_] | slice) -> _Comparison:
         return replace(self, pairs=np.ascontiguousarray(self.pairs[students]))
 
+    def is_same(self) -> bool:
+        """Whether each student's rows are just their record, as when a model is given the file that it learnt from."""
+        start, stop, first, last = self.pairs.T
+        if not np.array_equal(stop - start, last - first) or (self.log.asked[self.rows] == ABSENT).any():
+            return False
+        recorded = spans(first, last - first)
+        new, old = (np.take(x, self.rows) for x in self.log), (np.take(x, recorded) for x in self.record)
+        return all(np.array_equal(*pair, equal_nan=True) for pair in zip(new, old, strict=True))
+
     def match(self, matcher: Matcher) -> tuple[Indices, Indices]:
         """Each log row's partner in the record or NONE, and each student's length of overlap."""
         partner = np.full(len(self.log.correct), NONE)
@@ -82,6 +91,8 @@ def recognise(table: AnswerTable, log: Log) -> RowMask:
     time = np.full(answered.sum(), np.nan) if log.time is None else log.time[answered]
     logged = Side(asked[answered], log.correct[answered], time)
     both = _Comparison(logged, Side(old_asked, table.correct, table.time), table.offsets, pairs)
+    if (by_question or by_concept) and both.is_same():  # which spares compiling the matchers
+        return answered & np.repeat(shared, np.diff(log.offsets))
 
     timed = _all_timed(both.log.time, pairs[:, :2]) & _all_timed(both.record.time, pairs[:, 2:])
     if timed.any() and _on_another_clock(both.of(timed)):

@@ -21,13 +21,13 @@ import llvmlite
 import numba
 import numpy as np
 import platformdirs
-from llvmlite.binding import Linkage
 from numba import config, njit, types
 from numba.core import serialize
 from numba.core.caching import NullCache
-from numba.core.compiler import Compiler, CompileResult
+from numba.core.compiler import CompileResult
 
 from sparsekt.files import replacing
+from sparsekt.kernels.cpu import pipeline
 
 _IMPORT = re.compile(rb"^(?:from|import) ([\w.]+)", re.MULTILINE)
 _sources: dict[str, tuple[ModuleSpec | None, bytes]] = {}
@@ -36,7 +36,8 @@ _sources: dict[str, tuple[ModuleSpec | None, bytes]] = {}
 def compiled(function: Callable[..., Any]) -> Any:
     """Compile a helper that only compiled code calls, once for each set of types. Python must not call it."""
     _source(function.__module__)  # read now, while the file is still what Python ran
-    dispatcher = njit(function, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    dispatcher = njit(function, pipeline_class=pipeline.Helper, **options)
     resolve = dispatcher.get_call_template  # left alone, it would compile again for each constant passed
     dispatcher.get_call_template = lambda arguments, keywords: resolve(tuple(map(_plain, arguments)), keywords)
     return dispatcher
@@ -58,7 +59,7 @@ def cached(function: Callable[..., Any], named_after: Callable[..., Any] | None 
     place = original.__module__, original.__qualname__, original.__code__.co_firstlineno
     identity = _digest(place, _sources_behind(original.__module__))
     function.__qualname__ = f"{original.__qualname__}_{identity}"  # the only symbol that other code can see
-    dispatcher = njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=_SelfContained)
+    dispatcher = njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=pipeline.Entry)
     dispatcher._cache = _DiskCache(f"{original.__module__}.{original.__name__}", identity)
     return dispatcher
 
@@ -82,9 +83,9 @@ def _source(name: str) -> bytes:
 
 
 def _sources_behind(name: str) -> list[tuple[str, bytes]]:
-    """The digests of a module, of this one, and of all that the first imports from its package or from ours."""
+    """The digests of a module, of our compiler, and of all that the first imports from its package or from ours."""
     packages = {name.partition(".")[0], "sparsekt"}
-    found, waiting = {__name__}, [name]
+    found, waiting = {__name__, pipeline.__name__}, [name]
     while waiting:
         name = waiting.pop()
         if name not in found and name in sys.modules and name.partition(".")[0] in packages:
@@ -93,24 +94,6 @@ def _sources_behind(name: str) -> list[tuple[str, bytes]]:
             if not hasattr(module := sys.modules[name], "__path__"):  # a package gains submodules as they load
                 waiting += [value.__name__ for value in vars(module).values() if isinstance(value, ModuleType)]
     return [(name, hashlib.sha256(_source(name)).digest()) for name in sorted(found)]
-
-
-class _SelfContained(Compiler):
-    """Numba's compiler, but each helper that was linked in, Numba's own included, becomes private to the result."""
-
-    def __init__(self, typing: Any, target: Any, library: Any, *rest: Any) -> None:
-        library = target.codegen().create_library("sparsekt")
-        library.enable_object_caching()
-        optimise = library._optimize_final_module
-
-        def optimise_and_hide_helpers() -> None:
-            optimise()
-            for function in library.get_defined_functions():
-                if function.linkage == Linkage.linkonce_odr:  # "any function of this name will do"
-                    function.linkage = Linkage.internal
-
-        library._optimize_final_module = optimise_and_hide_helpers
-        super().__init__(typing, target, library, *rest)
 
 
 class _DiskCache(NullCache):

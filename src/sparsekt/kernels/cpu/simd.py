@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from sparsekt.kernels.cpu.compiling import compiled
 
@@ -69,15 +69,20 @@ def _lanewise(emit: Callable[..., Any], kinds: tuple, mask: bool = False) -> tup
 
 
 def _binary(emit: Callable[..., Any], *operators: Callable, mask: bool = False) -> Any:
-    operation = intrinsic(lambda _, a, b: _lanewise(emit, (a, b), mask))
-    for symbol in operators:
+    """Make an intrinsic of `emit(builder, a, b)`, and let these operators mean the same for vectors."""
 
-        @overload(symbol, inline="always")
-        def _implement(a, b):  # type: ignore[no-untyped-def]
-            on_lanes = isinstance(a, _Lanes) or isinstance(b, _Lanes)
-            return (lambda a, b: operation(a, b)) if on_lanes else None
+    def result(a: types.Type, b: types.Type) -> types.Type | None:
+        on_lanes = isinstance(a, _Lanes) or isinstance(b, _Lanes)
+        return _lanewise(emit, (a, b), mask)[0].return_type if on_lanes else None
 
-    return operation
+    def generate(context: Any, builder: Any, signature: Any, values: list) -> Any:
+        return _lanewise(emit, signature.args)[1](context, builder, signature, values)
+
+    for symbol in operators:  # not by `overload`, which compiles a Python function for each use
+        type_callable(symbol)(lambda _: result)
+        for kinds in (_Lanes, _Lanes), (_Lanes, types.Number), (types.Number, _Lanes):
+            lower_builtin(symbol, *kinds)(generate)
+    return intrinsic(lambda _, a, b: _lanewise(emit, (a, b), mask))
 
 
 _FUSE = ("contract",)  # lets a product and a sum become one instruction

@@ -47,14 +47,14 @@ def recall(
             setattr(tallies, name, np.pad(table, ((0, needed + needed // 4 - len(table)), (0, 0))))
     time = np.empty(0) if history.time is None else history.time
     features = np.empty((len(history), columns.COLUMNS), np.int8)
-    rows = item, history.concept_set, sets, history.correct, time, pause, difficulty
+    rows = item, history.concept_set, (sets, (sets >= 0).sum(1)), history.correct, time, pause, difficulty
     _recall(history.offsets, *rows, tallies.student, tallies.questions, tallies.concepts, features)
     return features
 
 
 @cached
-def _recall(offsets, item, concept_set, sets, correct, time, pause, difficulty, student, questions, concepts, out):  # type: ignore[no-untyped-def]
-    row, sizes = np.zeros(columns.COLUMNS), (sets >= 0).sum(1)
+def _recall(offsets, item, concept_set, keys, correct, time, pause, difficulty, student, questions, concepts, out):  # type: ignore[no-untyped-def]
+    (sets, sizes), row = keys, np.empty(columns.COLUMNS)
     for index in range(len(offsets) - 1):
         if index:
             student[:] = 0

@@ -57,7 +57,9 @@ class Elo(TablePredictor):
         question = history.question * (self.sizes.questions > 0)
         rows = history.offsets, question, history.concept_set, history.concept_sets, history.concept_keys
         eases = tables["overall"], tables["concepts"], tables["questions"]
-        return _play(*rows, history.correct, teaches, *eases, np.array(rates), settings.slowing)
+        counts = (history.concept_sets >= 0).sum(1)
+        student = np.zeros((1, 2)), np.zeros((history.concept_keys.max() + 1, 2))
+        return _play(*rows, counts, history.correct, teaches, *student, *eases, np.array(rates), settings.slowing)
 
 
 @cached
@@ -67,8 +69,11 @@ def _play(
     concept_set: np.ndarray,
     concept_sets: np.ndarray,
     concept_keys: np.ndarray,
+    counts: np.ndarray,  # of the concepts in each set
     correct: np.ndarray,
     teaches: np.ndarray,  # (rows,) whether an answer moves the eases, and not only the student's ratings
+    ability: np.ndarray,
+    skills: np.ndarray,
     overall: np.ndarray,
     concepts: np.ndarray,
     questions: np.ndarray,
@@ -77,8 +82,7 @@ def _play(
 ) -> np.ndarray:
     """Each row's probability, before its answer has moved anything."""
     ability_rate, skill_rate, question_rate, concept_rate = rates
-    probability, counts = np.empty(len(correct)), (concept_sets >= 0).sum(1)
-    ability, skills = np.zeros((1, 2)), np.zeros((concept_keys.max() + 1, 2))
+    probability = np.empty(len(correct))
     for student in range(len(offsets) - 1):
         for row in range(offsets[student], offsets[student + 1]):
             members, count = concept_set[row], counts[concept_set[row]]
