@@ -3,12 +3,15 @@ import pandas as pd
 import pytest
 
 import sparsekt
+from sparsekt.data.batch import make_batch
 from sparsekt.data.history import History
+from sparsekt.data.sequences import chunks
 from sparsekt.data.vocabulary import Vocabulary
 from sparsekt.inference.building import build
 from sparsekt.models.adaptive import columns, recall
 from sparsekt.models.adaptive.effects import PRIOR
 from sparsekt.models.adaptive.network import SparseKTAdaptive
+from sparsekt.models.base import Model
 from sparsekt.training.loop import prepare
 
 
@@ -101,3 +104,15 @@ def test_an_ensemble_averages_its_members(quick_train, answers, tmp_path):
     np.testing.assert_allclose(
         sparsekt.load(tmp_path / "model.skt").predict(answers).p_correct, sum(members) / 2, atol=1e-6
     )
+
+
+def test_the_prior_on_a_readout_gives_way_to_more_answers(answers):
+    def cost_of_the_prior(frame):
+        model, history = prepared(frame)
+        batch = make_batch(history, chunks(history))
+        model.eval().readout.weight.data.fill_(0.1)
+        return (model.loss(batch) - Model.loss(model, batch)).item()
+
+    twice = pd.concat([answers, answers.assign(student="other " + answers.student)])
+    assert cost_of_the_prior(answers) == pytest.approx(2 * cost_of_the_prior(twice), rel=1e-3)
+    assert cost_of_the_prior(answers) > 0

@@ -41,7 +41,7 @@ class Optimizer:
             lr=settings.learning_rate * self.scheduled, weight_decay=settings.weight_decay,
         )  # fmt: skip
         if self.resting[0]:  # decay took this share of each weight, and only its distance from rest should go
-            torch._foreach_add_(*self.resting, alpha=settings.learning_rate * settings.weight_decay)  # type: ignore[arg-type]
+            torch._foreach_add_(*self.resting, alpha=settings.learning_rate * self.scheduled * settings.weight_decay)  # type: ignore[arg-type]
         for weight in self.weights:
             weight.grad = None
 

@@ -4,13 +4,15 @@
     y = W[answer] x + g[concepts, answer]                                           the interaction
     h = GRU(y)
     u = 1.5-entmax attention from x + h over the window's x, reading y + h, less a slope × distance
-    logit = difficulty + ability + MLP([u; x; h])
+    r = v[concepts] + W m[question]                                                 the question's own readout
+    logit = difficulty + ability + MLP([u; x; h]) + r · [h; features]
 
-All but z, m and g names no id, and starts from weights pretrained on simulated platforms.
+All but z, m, g and r names no id, and starts from weights pretrained on simulated platforms.
 Keys and values do not depend on the attention, so a live student keeps only the last `window` of them.
 """
 
 import copy
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -47,7 +49,9 @@ SHAPE = "width", "heads", "blocks", "feed_forward_width"  # the settings that th
 _GROUPS = 5  # a training student's difficulties come from the other groups
 _DEALS = 3  # a small log is dealt into groups in several ways, or the network would learn one deal's noise by heart
 _ANSWERS_PER_STEP = 2400
+_PATIENT_FOR = 10_000  # sequences. With as many, the validation AUC rises smoothly, and one flat epoch means the end.
 _TINY_LOG, _SMALL_LOG = 30_000, 300_000  # answers
+_READOUT_PRECISION = 50.0  # of the Gaussian prior on v. Without one, it overfits before the rest has been learnt.
 
 # An update trains the network only once the answers have grown by this factor, so each answer pays for a few passes.
 _GROWTH = 1.15
@@ -120,6 +124,10 @@ class SparseKTAdaptive(Model):
             Linear(width, width, relu=True, dropout=dropout),
             Linear(width, 1).start_from(0.0),  # so that training starts from difficulty + ability
         )
+        read = width + columns.OWN_ANSWER - self.first_column
+        self.readout = Embedding(sizes.concepts, read, 0.0)
+        self.question_readout = Linear(settings.question_width, read).start_from(0.0) if sizes.questions else None
+        self.register_load_state_dict_pre_hook(_keep_absent_readouts)
         if not self.basic:
             self.register_buffer("untrained", torch.tensor(0))  # answers that updates have brought since it trained
             _copy_into(self.state_dict(), self._pretrained_weights())
@@ -127,7 +135,10 @@ class SparseKTAdaptive(Model):
     @classmethod
     def defaults_for(cls, train: History, sequences: int, sizes: Sizes) -> dict[str, float]:
         batch_size = super().defaults_for(train, sequences, sizes)["batch_size"]
-        defaults: dict[str, float] = {"batch_size": min(batch_size, round(_ANSWERS_PER_STEP * sequences / len(train)))}
+        defaults: dict[str, float] = {
+            "batch_size": min(batch_size, round(_ANSWERS_PER_STEP * sequences / len(train))),
+            "patience": min(math.ceil(_PATIENT_FOR / sequences), cls.Settings.patience),
+        }
         if len(train) >= _TINY_LOG:  # random embeddings end better, but a tiny log cannot outgrow their noise
             defaults["embedding_scale"] = 0.3
         return defaults | ({"dropout": 0.2} if len(train) < _SMALL_LOG else {})
@@ -226,13 +237,18 @@ class SparseKTAdaptive(Model):
 
     def forward(self, batch: Batch) -> Tensor:
         features = self.features(batch)
-        x, trust = self.describe(batch, features)
+        x, trust, readout = self.describe(batch, features)
         if self.training or batch.answered.all():
             trace, past = self.encode(batch, features, x, trust), batch.past
         else:  # candidates leave no trace, and may be most of the rows
             (answers, past), rows = batch.answers_only(), batch.answered.nonzero()[:, 0]
             trace = self.encode(answers, *(each.index_select(0, rows) for each in (features, x, trust)))
-        return self.predict(trace, batch.at_asked(past), batch.at_asked(x), batch.at_asked(features))
+        return self.predict(trace, batch.at_asked(past), *map(batch.at_asked, (x, features, readout)))
+
+    def loss(self, batch: Batch) -> Tensor:
+        """With each answer's share of the prior on the readouts."""
+        answers = torch.expm1(columns.SUPPORT_UNIT * self.difficulty.concept[:, ANSWERS]).sum().clamp(min=1)
+        return super().loss(batch) + _READOUT_PRECISION / 2 / answers * self.readout.weight.square().sum()
 
     def features(self, batch: Batch) -> Tensor:
         """Training withholds some questions and times, as live use may."""
@@ -256,14 +272,15 @@ class SparseKTAdaptive(Model):
             features[:, columns.PACE : columns.LEVEL] *= timed
         return features
 
-    def describe(self, batch: Batch, features: Tensor) -> tuple[Tensor, Tensor]:
-        """x, and the trust in each row's concepts."""
+    def describe(self, batch: Batch, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """x, the trust in each row's concepts, and r."""
         facts = features[:, self.first_column : columns.OWN_ANSWER]
-        if self.question:
-            trust = self._trust(features[:, columns.SUPPORT])
-            facts = torch.cat([facts, dense(self.question(batch.question)) * trust], 1)
         trust = self._trust(embed(self.difficulty.concept, batch.concepts)[:, ANSWERS])
-        return torch.addcmul(self.facts(facts), dense(self.concept(batch.concepts)), trust), trust
+        readout = dense(self.readout(batch.concepts)) * (step.READOUT_SCALE * trust)
+        if self.question and self.question_readout:
+            question = dense(self.question(batch.question)) * self._trust(features[:, columns.SUPPORT])
+            facts, readout = torch.cat([facts, question], 1), self.question_readout(question, readout)
+        return torch.addcmul(self.facts(facts), dense(self.concept(batch.concepts)), trust), trust, readout
 
     def encode(self, batch: Batch, features: Tensor, x: Tensor, trust: Tensor, state: Tensor | None = None) -> Trace:
         if not len(batch):
@@ -274,7 +291,7 @@ class SparseKTAdaptive(Model):
         h = self.gru(drop(y, self.dropout), batch.offsets, state)
         return Trace(x, h, self.memory_norm(h, y))
 
-    def predict(self, trace: Trace, past: Ranges, x: Tensor, features: Tensor) -> Tensor:
+    def predict(self, trace: Trace, past: Ranges, x: Tensor, features: Tensor, readout: Tensor) -> Tensor:
         state = embed(trace.h, torch.where(past.stop > past.start, past.stop - 1, -1))
         window = Ranges(torch.maximum(past.start, past.stop - self.settings.window), past.stop)
         u = self.query_norm(state, x)
@@ -282,7 +299,8 @@ class SparseKTAdaptive(Model):
             u = block(u, trace.x, trace.memory, window, slope=log_slope.exp())
         ability = features[:, columns.STUDENT if self.basic else columns.LEVEL]
         start = features[:, columns.CONCEPT] + features[:, columns.QUESTION] + ability
-        return start + self.head(torch.cat([u, x, state], 1)).squeeze(1)
+        read = torch.cat([state, features[:, self.first_column : columns.OWN_ANSWER]], 1)
+        return start + self.head(torch.cat([u, x, state], 1)).squeeze(1) + (readout * read).sum(1)
 
     def _trust(self, support: Tensor) -> Tensor:
         """How much of an id's embedding to use. Training uses all or none of it, with that chance."""
@@ -322,7 +340,7 @@ class SparseKTAdaptive(Model):
             return self._step(state, rows, state.trace)
         batch, count = make_batch(rows, whole(rows)).to(self.device), int(rows.answered.sum())
         features = self.features(batch)
-        x, trust = self.describe(batch, features)
+        x, trust, readout = self.describe(batch, features)
         if count:
             answers, h = batch.answers_only()[0], state.trace.h[-1:] if state.answers else None
             added = self.encode(answers, features[:count], x[:count], trust[:count], h)
@@ -330,7 +348,8 @@ class SparseKTAdaptive(Model):
             state.trace = Trace(*(each[-self.settings.window :].clone() for each in joined))
             state.answers += count
         start = batch.start[count:]
-        return self.predict(state.trace, Ranges(start, start + len(state.trace.x)), x[count:], features[count:])
+        past = Ranges(start, start + len(state.trace.x))
+        return self.predict(state.trace, past, x[count:], features[count:], readout[count:])
 
     def _step(self, state: LiveState, rows: History, trace: np.ndarray) -> Tensor:
         """The rest of `next_logits`, compiled."""
@@ -351,6 +370,13 @@ def _read_pretrained() -> tuple[dict[str, object], dict[str, Tensor]]:
     """The settings that the shipped weights need, and the weights."""
     file = read_arrays(PRETRAINED, "file of pretrained weights", 1)
     return file.description["shape"], {name: torch.from_numpy(x) for name, x in file.arrays["weights"].items()}
+
+
+def _keep_absent_readouts(model: Model, stored: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """A file without readouts leaves them at their start, zero, where they change no prediction."""
+    for name, weight in model.named_parameters():
+        if "readout" in name:
+            stored.setdefault(prefix + name, weight)
 
 
 def _copy_into(own: dict[str, Tensor], tensors: dict[str, Tensor]) -> None:

@@ -19,6 +19,7 @@ from sparsekt.kernels.cpu.product import Matrix, product, product_transposed, ro
 from sparsekt.kernels.cpu.selection import ADAPTIVE, weigh
 from sparsekt.kernels.cpu.simd import (
     LANES,
+    Pointer,
     address,
     advance,
     any_lane,
@@ -40,6 +41,7 @@ from sparsekt.models.adaptive.columns import CONCEPT, OWN_ANSWER, QUESTION, SCAL
 Layer = tuple[Array, Array]  # a weight and a bias, or a norm's gain and shift
 
 HALF_TRUST = 100  # an id's embedding counts for half once it has so many answers
+READOUT_SCALE = 0.5  # a concept's readout is stored larger than it counts, so that Adam moves it more slowly
 _BLOCK = 288  # rows
 _WORK_PER_ROW = 1 << 12  # for `parts_for`: a part is worth a thread from 64 rows on
 _PANEL = 64  # columns of one row's product whose sums stay in registers
@@ -69,7 +71,9 @@ def weights_of(network: Any) -> tuple:
     )
     memory = *layers(network.outcome, network.gru.input), (hidden[:-1], hidden[-1])
     norms = layers(network.memory_norm, network.query_norm)
-    return tables, layers(*network.facts), memory, norms, blocks, layers(*network.head)
+    (by_question,) = layers(network.question_readout) if network.question else [(question, np.empty(0, np.float32))]
+    facts = *layers(*network.facts), (view(network.readout.weight), by_question)
+    return tables, facts, memory, norms, blocks, layers(*network.head)
 
 
 def logits_of(
@@ -109,7 +113,7 @@ def _run(part, parts, weights, options, sets, rows, trace, later):  # type: igno
     for first in range(start, stop, _BLOCK):
         block = slice(first, min(first + _BLOCK, stop))
         features, concepts, results = _scaled(quantised[block]), (sets, concept_set[block]), correct[block]
-        x, trust = _describe(tables, facts, features, question[block], concepts, first_column, support_column)
+        x, trust, r = _describe(tables, facts, features, question[block], concepts, first_column, support_column)
 
         earlier, old = trace, min(len(trace), window)
         answers, asked, ends = _sort_rows(results, wanted[block], old)
@@ -140,7 +144,11 @@ def _run(part, parts, weights, options, sets, rows, trace, later):  # type: igno
         added = _linear(_linear(_linear(joined, head[0], True), head[1], True), head[2], False)
         for at, row in enumerate(asked):
             known = features[row, CONCEPT] + features[row, QUESTION] + features[row, ability_column]
-            logits[first + row] = known + added[at, 0]
+            own = _dot(row_at(r, row), advance(row_at(joined, at), 2 * width), width)
+            own += _dot(
+                advance(row_at(r, row), width), advance(row_at(features, row), first_column), r.shape[1] - width
+            )
+            logits[first + row] = known + added[at, 0] + own
     _copy_last(later, trace, len(later))
 
 
@@ -185,7 +193,10 @@ def _describe(tables, facts, features, question, concepts, first_column, support
                 own,
                 _trust(features[row, SUPPORT]),
             )
-    x = _linear(_linear(given, facts[0], True), facts[1], False)
+    x, (readouts, by_question) = _linear(_linear(given, facts[0], True), facts[1], False), facts[2]
+    r = np.zeros((len(features), readouts.shape[1]), np.float32)
+    if own:
+        _affine(rows_from(r, 0, 0), given[:, known:].copy(), by_question, False)
     for row in range(len(features)):
         members, count, support = concept_set[row], 0, np.float32(0)
         while count < sets.shape[1] and sets[members, count] >= 0:
@@ -193,7 +204,13 @@ def _describe(tables, facts, features, question, concepts, first_column, support
         trust[row] = _trust(support / np.float32(count)) / count  # of each of them
         for slot in range(count):
             add(row_at(x, row), row_at(embeddings, sets[members, slot]), x.shape[1], trust[row])
-    return x, trust
+            add(
+                row_at(r, row),
+                row_at(readouts, sets[members, slot]),
+                r.shape[1],
+                np.float32(READOUT_SCALE) * trust[row],
+            )
+    return x, trust, r
 
 
 @compiled
@@ -314,6 +331,14 @@ def _norm(x: Array, residual: Array, layer: Layer) -> Array:
             value = load_first(z, at, left) * scale * load_first(address(gain), at, left)
             store_first(z, at, value + load_first(address(shift), at, left), left)
     return x
+
+
+@compiled
+def _dot(left: Pointer, right: Pointer, width: int) -> float:
+    sums = full(0.0)
+    for at in range(0, width, LANES):
+        sums += load_first(left, at, width - at) * load_first(right, at, width - at)
+    return total(sums)
 
 
 @compiled
