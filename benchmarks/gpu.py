@@ -1,4 +1,4 @@
-"""Everything that the GPU path must show before it is chosen automatically. Exits with 1 if anything falls short.
+"""The GPU path against its targets: tests, start-up, speed and accuracy. Exits with 1 if anything falls short.
 
     python benchmarks/gpu.py data/assist2015
 
@@ -27,10 +27,11 @@ SPARSEKT = sys.executable, "-m", "sparsekt"
 
 
 def tests(options, folder):
-    for version in "auto", "triton":
-        suites = ["tests/models/test_contract.py", *["tests/kernels", "tests/training"] * (version == "triton")]
-        code = subprocess.run([sys.executable, "-m", "pytest", "-q", *suites], env=os.environ | {SWITCH: version})
-        yield f"the tests with {SWITCH}={version}: exit code {code.returncode}", code.returncode == 0
+    contract, kernels = ["tests/models/test_contract.py"], ["tests/kernels", "tests/training/test_stepper.py"]
+    for version, suites in ("auto", contract + kernels), ("plain", contract):
+        command = sys.executable, "-m", "pytest", "-q", "-n", "logical", "--device", options.device, *suites
+        code = subprocess.run(command, env=os.environ | {SWITCH: version, "OMP_NUM_THREADS": "1"}).returncode
+        yield f"the tests with {SWITCH}={version}: exit code {code}", code == 0
 
 
 def start(options, folder):
@@ -86,7 +87,6 @@ def main():
     speed.add_options(parser, device="cuda")
     parser.add_argument("--only", nargs="+", choices=checks, default=checks)
     options, passed = parser.parse_args(), True
-    os.environ[SWITCH] = "triton"
     print(torch.cuda.get_device_name(options.device) if options.device != "cpu" else "A dry run", torch.__version__)
     with tempfile.TemporaryDirectory() as folder:
         for name in options.only:

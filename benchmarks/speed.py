@@ -11,6 +11,7 @@ times its number of batches, without its data loading.
 
 import argparse
 import math
+import os
 import resource
 import statistics
 import subprocess
@@ -29,9 +30,10 @@ from sparsekt.evaluation.protocols import Folds
 from sparsekt.inference.building import build
 from sparsekt.inference.networks import Networks
 from sparsekt.inference.scoring import predict
+from sparsekt.kernels.choice import SWITCH
 from sparsekt.models.registry import find_model
 from sparsekt.training.loop import prepare, train_epoch
-from sparsekt.training.optimizer import Optimizer
+from sparsekt.training.optimizer import optimizer_for
 from sparsekt.training.stepper import stepper_for
 
 
@@ -48,8 +50,10 @@ def sample(history, share):
     return history.subset(history.by_row(chosen))
 
 
-def measure(name, options, together):
-    """Seconds and peak gigabytes on the host, ours and then the peer's."""
+def measure(name, options, together, plain):
+    """Seconds and peak gigabytes on the host, ours and then the peer's. `plain` is ours alone, without the kernels."""
+    if plain:
+        os.environ[SWITCH] = "plain"
     kind, log = find_model(name), sparsekt.read_log(options.log)
     if (kind.needs_questions or name in FURTHER_SETTINGS) and not len(log.question_ids):
         log = with_questions_and_times(log)
@@ -63,7 +67,7 @@ def measure(name, options, together):
         .to(options.device)
     )
 
-    training, optimizer = options.task == "train", Optimizer(model, steps_per_epoch=100)
+    training, optimizer = options.task == "train", optimizer_for(model, steps_per_epoch=100)
     history = prepare(model, history.subset(split.train if training else ~split.train & ~split.valid))
 
     clock = time.process_time if options.cpu_time else time.perf_counter
@@ -89,7 +93,7 @@ def measure(name, options, together):
     seconds_for(sample(history, 0.005))  # warm-up
     seconds = seconds_for(sample(history, options.share))
     ours = seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    if together.wait() or name not in (*PEER_SETTINGS, "sparsekt-topk"):  # the peer runs alone
+    if together.wait() or plain or name not in (*PEER_SETTINGS, "sparsekt-topk"):  # the peer runs alone
         return *ours, math.nan, math.nan
 
     data = padded(model, history, plan(history)[0][:4096])
@@ -102,13 +106,13 @@ def measure(name, options, together):
     return *ours, batch_seconds * sum(map(len, plan(history))) / model.settings.batch_size, peak
 
 
-def compare(name, options, at_once=1):
+def compare(name, options, at_once=1, plain=False):
     """As `measure`. Each run is a new process, with its own peak memory. Of several at once, the seconds a run."""
     spawn = get_context("spawn")
     with spawn.Manager() as manager, ProcessPoolExecutor(at_once, spawn) as processes:
         together = manager.Barrier(at_once, timeout=600)
         ours, our_peak, peer, peer_peak = np.fmax.reduce(
-            list(processes.map(measure, *zip(*[(name, options, together)] * at_once, strict=True)))
+            list(processes.map(measure, *zip(*[(name, options, together, plain)] * at_once, strict=True)))
         )
     return ours / at_once, our_peak, peer, peer_peak
 
@@ -127,16 +131,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add_options(parser, device="cpu")
     parser.add_argument("--models", default=",".join(PYKT_SETTINGS), help="names, or `further`")
+    parser.add_argument("--plain", action="store_true", help="also time our packed models in plain PyTorch")
     options = parser.parse_args()
 
-    print("| Model | Ours, s | Peer, s | Ratio | Ours, GB | Peer, GB |\n|---|--:|--:|--:|--:|--:|")
+    print("| Model | Ours, s | Plain, s | Peer, s | Ratio | Ours, GB | Peer, GB |\n|---|--:|--:|--:|--:|--:|--:|")
     ratios = []
     for name in FURTHER_SETTINGS if options.models == "further" else options.models.split(","):
         ours, our_peak, peer, peer_peak = compare(name, options)
         ratios += [peer / ours] if math.isfinite(peer) else []
-        print(
-            f"| {name} | {ours:.2f} | {peer:.1f} | {peer / ours:.1f}× | {our_peak:.2f} | {peer_peak:.2f} |", flush=True
-        )
+        plain = compare(name, options, plain=True)[0] if options.plain else math.nan
+        seconds = f"{ours:.3g} | {plain:.3g} | {peer:.1f}"
+        print(f"| {name} | {seconds} | {peer / ours:.1f}× | {our_peak:.2f} | {peer_peak:.2f} |", flush=True)
     if ratios:
         print(f"Geometric mean: {statistics.geometric_mean(ratios):.1f}×")
 

@@ -14,6 +14,15 @@ if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", help="where the models of `quick_train` and the contract suite live")
+
+
+@pytest.fixture(scope="session")
+def device(pytestconfig):
+    return pytestconfig.getoption("device")
+
+
 @pytest.fixture
 def triton_device(monkeypatch):
     """Switches to the Triton kernels, and gives their device: a GPU, or else the CPU for Triton's interpreter."""
@@ -50,10 +59,10 @@ def answers(_class):
 
 
 @pytest.fixture(scope="session")
-def quick_train():
+def quick_train(device):
     def train(log, model="sparsekt-topk", **options):
         small = {"width": 16, "epochs": 2} if issubclass(find_model(model), sparsekt.Model) else {}
-        return sparsekt.train(log, model, **small | {"progress": False} | options)
+        return sparsekt.train(log, model, **small | {"progress": False, "device": device} | options)
 
     return train
 

@@ -109,7 +109,8 @@ def test_a_call_keeps_standard_output_and_records_the_warnings(answers, tmp_path
     ],
 )
 def test_runs_spread_over_the_gpus(monkeypatch, device, workers, cores, expected):
-    monkeypatch.setattr(machine, "pick_device", lambda name: torch.device(name or "cuda"))
+    monkeypatch.setattr("sparsekt.training.device._tried", torch.device)
+    monkeypatch.setattr(machine, "gpu_runs", lambda number: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
-    assert machine.devices_for(device, workers) == [f"cuda:{index}" for index in expected]
+    assert machine.devices_for(device, workers) == [f"{'cuda' if device else 'auto'}:{index}" for index in expected]

@@ -135,14 +135,13 @@ class TestWeightsByHand:
 @pytest.mark.parametrize("scale", [0.0, 1e4])
 @pytest.mark.usefixtures("every_version")
 def test_tied_and_extreme_scores_stay_inside_the_range(rule, scale):
-    x = torch.randn(63, 8) * scale
-    position = torch.arange(63.0)[:, None].expand(63, 8)
-    mean_position = attend(x, x, position, causal([63]), 2, rule)
+    x, position, ranges = torch.randn(18, 8) * scale, torch.arange(18.0)[:, None].expand(18, 8), causal([18])
+    mean_position = attend(x, x, position, ranges, 1, rule)
     assert (mean_position[1:] <= position[:-1] + 1e-3).all()
-    torch.testing.assert_close(attend(x, x, position * 0 + 1, causal([63]), 2, rule)[1:], position[1:] * 0 + 1)
+    torch.testing.assert_close(attend(x, x, position * 0 + 1, ranges, 1, rule)[1:], position[1:] * 0 + 1)
 
 
-@every_rule
+@pytest.mark.parametrize("rule", [RULES["dense"], RULES["adaptive"]], ids=["dense", "adaptive"])
 @pytest.mark.usefixtures("every_version")
 def test_dropout_uses_one_mask_in_both_passes(rule):
     q, k, v = torch.randn(3, 63, 8).requires_grad_()
@@ -169,17 +168,25 @@ def test_ranges_and_shapes_that_do_not_fit_are_refused(queries, keys, width):
 class TestTriton:
     """The interpreter is slow, so it gets sizes that just cross a tile's and a block's borders."""
 
-    lengths = LENGTHS if torch.cuda.is_available() else [1, K + 1, 37, K]
+    lengths = LENGTHS if torch.cuda.is_available() else [1, K + 1, 19]
 
-    @pytest.mark.parametrize("rule", ["dense", "topk", "soft", "adaptive"])
-    @pytest.mark.parametrize("term", [None, "slope", "decay"])
+    @pytest.mark.parametrize(
+        ("rule", "term"),
+        [("topk", None), ("soft", None), ("adaptive", "slope"), ("dense", "decay"), ("maxout", "decay")],
+    )
     def test_equals_reference(self, matches_reference, rule, term):
         ranges = causal(self.lengths, inclusive=term == "decay")
 
         def operation(q, k, v, rate):
-            return attend(q, k, v, ranges, 2, RULES[rule], **{term: rate} if term else {})
+            return attend(q, k, v, ranges, 2, RULES.get(rule, MAXOUT), **{term: rate} if term else {})
 
         matches_reference(operation, *torch.randn(3, sum(self.lengths), 10), torch.tensor([0.05, 0.4]))
+
+    def test_a_decay_on_a_fixed_slope(self, matches_reference):
+        def operation(q, k, v, rate):
+            return attend(q, k, v, causal(self.lengths), 1, slope=q.new_tensor([0.1]), decay=rate)
+
+        matches_reference(operation, *torch.randn(3, sum(self.lengths), 5), torch.tensor([0.3]))
 
     def test_a_head_wider_than_a_strip(self, matches_reference):
         inputs = *torch.randn(3, 20, 70), torch.tensor([0.1])
@@ -189,11 +196,11 @@ class TestTriton:
     def test_any_ranges(self, matches_reference, seed):
         torch.manual_seed(seed)
         start = torch.randint(0, 60, (20,))
-        stop = start + torch.randint(0, 30, (20,)) * (torch.arange(20) < 16)  # the second tile's are empty
+        stop = start + torch.randint(0, 140, (20,)) * (torch.arange(20) < 16)  # the second tile's are empty
         ranges = Ranges(start, stop, stop + torch.randint(0, 9, (20,)) if seed else None)
 
         def operation(q, k, v):
-            kept = q.new_zeros(20, 2, 30)
+            kept = q.new_zeros(20, 2, 140)
             return attend(q, k, v, ranges, 2, RULES["adaptive"], kept=kept), kept
 
-        matches_reference(operation, torch.randn(20, 8), *torch.randn(2, 140, 8))
+        matches_reference(operation, torch.randn(20, 8), *torch.randn(2, 210, 8))

@@ -36,9 +36,11 @@ def chances(tracer, frame):
     return tracer.predict(frame).p_correct.to_numpy()
 
 
-def test_it_passes_the_audit(model):
+def test_it_passes_the_audit(model, device):
     """Later answers never move earlier predictions, with tied and extreme scores too; coin flips score 0.5."""
-    checks = sparsekt.audit(model, **{"width": 16} if model in NETWORKS else {}, **SMALLER.get(model, {}))
+    checks = sparsekt.audit(
+        model, device=device, **{"width": 16} if model in NETWORKS else {}, **SMALLER.get(model, {})
+    )
     assert checks.passed.all(), checks.finding.tolist()
 
 
@@ -98,10 +100,10 @@ def test_test_students_change_nothing_in_the_model(model, trained, quick_train, 
         assert (tmp_path / f"scrambled.{ending}").read_bytes() == (tmp_path / f"plain.{ending}").read_bytes()
 
 
-def test_save_and_load(model, trained, long_history, tmp_path):
+def test_save_and_load(model, trained, long_history, device, tmp_path):
     trained(model).save(tmp_path / "model.skt")
     pd.testing.assert_frame_equal(
-        sparsekt.load(tmp_path / "model.skt").predict(long_history), trained(model).predict(long_history)
+        sparsekt.load(tmp_path / "model.skt", device).predict(long_history), trained(model).predict(long_history)
     )
 
 

@@ -12,10 +12,11 @@ from torch.utils._pytree import tree_map
 import sparsekt
 from sparsekt.data.batch import make_batch
 from sparsekt.data.sequences import CHUNK, chunks
+from sparsekt.data.vocabulary import Sizes
 from sparsekt.kernels.choice import SWITCH
 from sparsekt.models.published.dkt import DKT
 from sparsekt.models.registry import NETWORKS
-from sparsekt.training.optimizer import Optimizer
+from sparsekt.training.optimizer import Optimizer, optimizer_for
 from sparsekt.training.resident import Resident, plan_batch
 from sparsekt.training.stepper import Replayer, Stepper, stepper_for
 
@@ -105,11 +106,12 @@ class NoHostData(TorchFunctionMode):
 
 
 @every_replayable_model
-def test_a_step_never_waits_and_launches_the_same_for_any_batch(trained, model, triton_device, monkeypatch):
-    network, history = prepared(trained(model), 6, 40, triton_device)
-    stepper, launches = stepper_for(Optimizer(network.train(), 1), history), []
+def test_a_step_never_waits_and_launches_the_same_for_any_batch(trained, model, request, monkeypatch):
+    network, history = prepared(trained(model), 6, 40, request.getfixturevalue("triton_device"))
+    stepper, launches = stepper_for(optimizer_for(network.train(), 1), history), []
     kind = pytest.importorskip("triton").runtime.KernelInterface
     monkeypatch.setattr(kind, "__getitem__", lambda _, grid: lambda *given, **_: launches[-1].note(grid, given))
+    monkeypatch.setattr(torch.Tensor, "new_empty", torch.Tensor.new_zeros)  # as no kernel will fill them
 
     def record(step):
         launches.append(Launches())
@@ -121,8 +123,9 @@ def test_a_step_never_waits_and_launches_the_same_for_any_batch(trained, model, 
     for step in stepper.plan([chunks(history)[:2], chunks(history)[2:]], np.random.default_rng(0)):
         stepper.recordings.clear()
         step()
-    assert launches[0].listed == launches[1].listed
-    assert "fused_adam" in "".join(launches[0].listed)
+    for first, second in zip(*(each.listed for each in launches), strict=True):
+        assert first == second
+    assert len(launches[0].listed) > 50
 
 
 def test_replayed_steps_train_as_plain_ones_do(quick_train, answers, request):
@@ -132,12 +135,34 @@ def test_replayed_steps_train_as_plain_ones_do(quick_train, answers, request):
     np.testing.assert_allclose(quick_train(log, "dkt", **options).predict(log).p_correct, expected, atol=1e-4)
 
 
-def test_replay_is_only_for_those_who_ask(trained, triton_device, monkeypatch):
+def test_the_flat_optimizer_follows_the_schedule_and_the_resting_weights_as_the_plain_one(triton_device):
+    class Tiny(DKT):
+        def schedule(self, step, steps_per_epoch):
+            return 1 / (1 + step // 2)
+
+        def resting_weights(self):
+            return {"out.bias": torch.ones_like(self.out.bias)}
+
+    def after_steps(kind):
+        torch.manual_seed(0)
+        network = Tiny(DKT.Settings(width=3, learning_rate=0.1, weight_decay=0.5), Sizes(questions=0, concepts=3))
+        optimizer = kind(network.to(triton_device), 4)
+        for step in range(9):
+            optimizer.follow_schedule(step)
+            sum(weight.sin().sum() for weight in optimizer.weights[1:]).backward()
+            optimizer.step()
+            optimizer.update_average(step)
+        return optimizer.state()
+
+    torch.testing.assert_close(after_steps(optimizer_for), after_steps(Optimizer), atol=2e-5, rtol=1e-5)
+
+
+def test_replay_is_only_for_those_who_ask(trained, request, monkeypatch):
     class Mine(DKT):
         pass
 
-    network, history = prepared(trained("dkt"), 2, 12, triton_device)
-    mine = Mine(network.settings, network.sizes).to(triton_device)
-    assert [type(stepper_for(Optimizer(each, 1), history)) for each in (network, mine)] == [Replayer, Stepper]
-    monkeypatch.delenv(SWITCH)
-    assert type(stepper_for(Optimizer(network, 1), history)) is Stepper
+    network, history = prepared(trained("dkt"), 2, 12, request.getfixturevalue("triton_device"))
+    mine = Mine(network.settings, network.sizes).to(network.device)
+    assert [type(stepper_for(optimizer_for(each, 1), history)) for each in (network, mine)] == [Replayer, Stepper]
+    monkeypatch.setenv(SWITCH, "plain")
+    assert type(stepper_for(optimizer_for(network, 1), history)) is Stepper

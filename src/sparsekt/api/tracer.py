@@ -358,7 +358,7 @@ def load(path: PathLike, device: str | None = None, *, model: ModelName | None =
 
     Args:
         path: The file.
-        device: Such as `"cpu"` or `"cuda"`. By default, the best one present.
+        device: Such as `"cpu"` or `"cuda"`. By default the CPU, with a GPU for large jobs.
         model: Your own model's class, or `"file.py:Class"`, if the file was made with one.
         seen: Whether to load the record of seen answers too. Only `evaluate`, `update` and the column
             `seen_in_training` need it, and it is about as large as the log.

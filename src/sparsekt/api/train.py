@@ -36,7 +36,7 @@ from sparsekt.reading.question_bank import read_bank
 from sparsekt.reading.read import LogLike, read_log
 from sparsekt.reading.tables.opening import TableLike
 from sparsekt.stopwatch import stopwatch
-from sparsekt.training.device import pick_device
+from sparsekt.training.device import placement
 from sparsekt.training.loop import Diverged, best_epoch
 
 _MOST_VALIDATED = 2_000_000  # answers. A random sample of so many gives an AUC to about 0.0005.
@@ -83,7 +83,7 @@ def train(
         test: Whether to score the test answers.
         ensemble: How many networks to train, from consecutive seeds, and average.
         seed: The same seed gives the same model on one machine.
-        device: Such as `"cpu"` or `"cuda"`. By default, the best one present.
+        device: Such as `"cpu"` or `"cuda"`. By default the CPU, with a GPU for large jobs.
         progress: Whether to print a line for each epoch, on standard error.
         prune_below: A validation AUC for each epoch. Training stops once its best so far is below that.
         **settings: The model's own, such as `width=128` or `epochs=20`.
@@ -100,7 +100,7 @@ def train(
         >>> len(tracer.training.epoch_aucs), tracer.training.test.scored > 0
         (2, True)
     """
-    kind, place = find_model(model), pick_device(device)
+    kind, place = find_model(model), placement(device)
     kind.Settings.parse(settings, kind.name)  # before the log, which may take long to read
     splitting, ahead = Splitting(cross_validate, stable_split, test_last), Ahead.of(observed, accumulative)
     if seed < 0:
@@ -125,7 +125,7 @@ def train(
         split = Split(split.train | (split.valid & ~validating), validating, split.test)
     training, validation = history.subset(split.train), _validation(history, split.train, validating)
     _check_both_outcomes(log, training, validation)
-    predictor = build(kind, sizes, settings, train=training, members=ensemble, seed=seed, device=place)
+    predictor = build(kind, sizes, settings, train=training, members=ensemble, seed=seed, place=place)
 
     def report_progress(line: str) -> None:
         if progress:
@@ -184,7 +184,7 @@ def init(
         out: Where to save it.
         questions: A question bank, as a path or a frame. Its questions can be recommended.
         text_encoder: As for `train`.
-        device: Such as `"cpu"` or `"cuda"`. By default, the best one present.
+        device: Such as `"cpu"` or `"cuda"`. By default the CPU, with a GPU for large jobs.
         **settings: The model's own.
 
     Example:
@@ -198,7 +198,7 @@ def init(
     vocabulary = (
         Vocabulary() if questions is None else Vocabulary().with_bank(read_bank(questions, ReadOptions(), text_encoder))
     )
-    predictor = build(kind, vocabulary.sizes, settings, device=pick_device(device))
+    predictor = build(kind, vocabulary.sizes, settings, place=placement(device))
     untrained = assemble(predictor, inputs_for(kind, vocabulary, vocabulary.sizes, None), None)
     tracer = Tracer(**vars(untrained), seen=SeenAnswers.none())
     if out is not None:

@@ -21,8 +21,9 @@ from sparsekt.evaluation.scores import predictions
 from sparsekt.evaluation.seen import Seen
 from sparsekt.inference.building import build
 from sparsekt.inference.model_file import TrainedModel
-from sparsekt.models.base import Model
+from sparsekt.inference.networks import Networks
 from sparsekt.models.predictor import NewAnswers
+from sparsekt.training.device import ON_THE_CPU
 
 _RECALLED = 200  # earlier answers that say where a student with new ones stands
 _MOST_RECALLED, _LEAST_RECALLED = 500_000, 5  # in all, and for each: many students with few new answers get fewer
@@ -82,8 +83,8 @@ def _started_over(model: TrainedModel, log: Log, new: RowMask, bank: QuestionBan
     vocabulary = Vocabulary().with_answers(log, new, bank or known)
     for each in known, bank:
         vocabulary = vocabulary.with_bank(each) if each and each.questions else vocabulary
-    device = model.model.device if isinstance(model.model, Model) else "cpu"
-    predictor = build(kind, vocabulary.sizes, asdict(model.predictor.settings), device=device)
+    place = model.predictor.place if isinstance(model.predictor, Networks) else ON_THE_CPU
+    predictor = build(kind, vocabulary.sizes, asdict(model.predictor.settings), place=place)
     return assemble(predictor, inputs_for(kind, vocabulary, vocabulary.sizes, first), first)
 
 

@@ -30,7 +30,7 @@ Set = Annotated[
 ]
 Epochs = Annotated[int | None, typer.Option(help="Train for at most so many epochs.")]
 Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result on one machine.")]
-Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda. Default: the best one present.")]
+Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda. Default: the CPU, with a GPU for large jobs.")]
 ModelName = Annotated[str, typer.Option(metavar="NAME", help="Such as dkt, or your own as file.py:Class.")]
 Code = Annotated[
     str | None, typer.Option("--model", metavar="FILE.py:CLASS", help="Its code, if the model is your own.")

@@ -55,7 +55,7 @@ def benchmark(
         observed: As for `Tracer.evaluate`, and so is `accumulative`.
         seed: Of every run.
         seeds: In place of `seed`: each fold is run with each of these.
-        device: Such as `"cpu"` or `"cuda"`. By default, the best one present.
+        device: Such as `"cpu"` or `"cuda"`. By default the CPU, with a GPU for large jobs.
         workers: Runs at a time. By default, one for each core.
         ray: The address of a Ray cluster to run on.
         progress: Whether to print a line as each run starts and ends, on standard error.

@@ -64,7 +64,7 @@ def tune(
         fold: The fold that validates.
         questions: As for `train`, and so are `stable_split` and `test_last`. Tune on the split that you will test on.
         seed: Of the search, and of each trial's training.
-        device: "cpu", "cuda" or the like. By default, the best one present.
+        device: "cpu", "cuda" or the like. By default the CPU, with a GPU for large jobs.
         workers: Trials run side by side, at most four. By default, one for each core.
         ray: The address of a Ray cluster to run them on.
         progress: Whether to print a line to standard error as each trial starts and ends.

@@ -16,6 +16,7 @@ from sparsekt.inference.networks import MAX_MEMBERS, Networks
 from sparsekt.models.base import Model
 from sparsekt.models.predictor import Predictor
 from sparsekt.models.registry import ModelKind
+from sparsekt.training.device import ON_THE_CPU, Placement
 from sparsekt.training.loop import seeded
 
 MAX_PARAMETERS = 500_000_000  # training holds six numbers for each, so this takes 12 GB
@@ -30,7 +31,7 @@ def build(
     train: History | None = None,
     members: int = 1,
     seed: int = 0,
-    device: torch.device | str = "cpu",
+    place: Placement = ON_THE_CPU,
 ) -> Predictor:
     """`train` fills in those defaults of a network that depend on the log. `members` makes an ensemble."""
     if not 1 <= members <= MAX_MEMBERS:
@@ -52,7 +53,7 @@ def build(
                 made.append(kind(checked, sizes).eval())
         return made
 
-    return Networks([network.to(device) for network in _within_the_limit(networks, kind.name)])
+    return Networks([network.to(place.home) for network in _within_the_limit(networks, kind.name)], place)
 
 
 def _within_the_limit(make: Callable[[], list[Model]], name: str) -> list[Model]:

@@ -20,7 +20,7 @@ from sparsekt.models.classical.elo import Elo
 from sparsekt.models.predictor import Predictor
 from sparsekt.models.registry import MODELS, ModelName, find_model
 from sparsekt.reading.tables.column import tidy
-from sparsekt.training.device import pick_device, short_of_memory
+from sparsekt.training.device import placement, short_of_memory
 
 FORMAT_VERSION = 2
 
@@ -96,7 +96,7 @@ def restore(file: ArrayFile, path: PathLike, device: str | None, code: ModelName
         advice = f"Leave {option('model')} out" if ours else f"Name its code, as in {option('model', 'file.py:Class')}"
         raise InputError(f"{path} holds the model {described['model']!r}. {advice}.")
     sizes = Sizes(**described["sizes"])
-    predictor = build(kind, sizes, described["settings"], members=described["members"], device=pick_device(device))
+    predictor = build(kind, sizes, described["settings"], members=described["members"], place=placement(device))
     averages = Averages(Averages.Settings(), sizes)
     elo = described["elo"] and Elo(Elo.Settings(**described["elo"]), sizes)
     for part, each in ("weights", predictor), ("averages", averages), ("elo", elo):

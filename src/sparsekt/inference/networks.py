@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +21,7 @@ from sparsekt.errors import InputError
 from sparsekt.models.base import Model
 from sparsekt.models.predictor import Epoch, FitOptions, NewAnswers, Predictor, Probabilities, Validation
 from sparsekt.models.scoring import batches, chances_of, predict_rows
-from sparsekt.training.device import short_of_memory
+from sparsekt.training.device import ON_THE_CPU, Placement, short_of_memory
 from sparsekt.training.loop import fit
 from sparsekt.training.tuning import tune
 
@@ -30,10 +31,10 @@ MAX_MEMBERS = 100
 class Networks(Predictor):
     """It declares what its members do, and averages their probabilities."""
 
-    def __init__(self, members: list[Model]) -> None:
+    def __init__(self, members: list[Model], place: Placement = ON_THE_CPU) -> None:
         first = members[0]
         super().__init__(first.settings, first.sizes)
-        self.members = members
+        self.members, self.place = members, place
         self.name, self.context = first.name, first.scoring_context
         self.updates, self.starts_ready = first.updates, first.starts_ready
         self.thread_safe = first.thread_safe and first.device.type == "cpu"
@@ -45,10 +46,19 @@ class Networks(Predictor):
                 options.report_progress(f"Member {number + 1} of {len(self.members)}")
             checkpoint = options.checkpoint and Path(f"{options.checkpoint}{number or ''}")
             with short_of_memory(f"Lower batch_size, now {self.settings.batch_size}"):
+                member.to(self.place.for_training(member, len(train)))
                 epochs.append(
                     fit(member, train, valid, replace(options, seed=options.seed + number, checkpoint=checkpoint))
                 )
+                member.to(self.place.home)
         return epochs
+
+    @short_of_memory()
+    def for_scoring(self, rows: int) -> Self:
+        device = self.place.for_scoring(self.members[0], rows)
+        if device == self.place.home:
+            return self
+        return type(self)([copy.deepcopy(member).to(device) for member in self.members], Placement(device))
 
     @short_of_memory()
     def predict(self, history: History, wanted: RowMask) -> Probabilities:
@@ -71,7 +81,7 @@ class Networks(Predictor):
         for seed, member in enumerate(members, answers.seed):
             if lesson := member.lesson(answers):
                 tune(member, lesson, seed)
-        return type(self)(members)
+        return type(self)(members, self.place)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: tensor.cpu().numpy() for name, tensor in nn.ModuleList(self.members).state_dict().items()}

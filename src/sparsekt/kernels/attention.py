@@ -33,8 +33,7 @@ def attend(
     points under a light at height 1, and in place of their product it takes -`cone` times the squared height of
     the lowest point whose shadow holds both.
     """
-    both = slope is not None and decay is not None
-    if both and slope is not None and slope.requires_grad:
+    if slope is not None and decay is not None and slope.requires_grad:
         raise ValueError("Attention can learn a slope or a decay, not both.")
     if queries.shape[1] % heads or any(rate is not None and rate.shape != (heads,) for rate in (slope, decay, cone)):
         raise ValueError(f"With {heads} heads, the width must be a multiple of that, and so many rates given.")
@@ -46,7 +45,7 @@ def attend(
         points = _as_points(keys, cone)
         queries, keys = points if queries is keys else _as_points(queries, cone), points
     arguments = queries, keys, values, slope, decay, ranges, heads, rule, dropout, kept
-    if uses_triton(queries) and not (both or cone is not None or rule.selection == Selection.MAXOUT):
+    if uses_triton(queries) and cone is None:
         return gpu.attention.Attention.apply(*arguments)
     return Attention.apply(*arguments, cone) if uses_numba(queries) else reference(*arguments, cone)
 
@@ -65,23 +64,24 @@ def reference(
     cone: Tensor | None,
 ) -> Tensor:
     q, k, v = (x.unflatten(1, (heads, -1)).transpose(0, 1) for x in (queries, keys, values))
-    outputs = []
-    for rows, columns, distance in ranges.blocks():
-        scores = q[:, rows] @ k[:, columns].mT  # (heads, rows, columns)
-        if cone is not None:
-            strength = cone[:, None, None]
-            scores = torch.where(strength > 0, -strength * _ancestor(q[:, rows], k[:, columns]), scores)
-        scores, seen = scores / math.sqrt(q.shape[-1]), distance >= 0
-        if slope is not None:
-            scores = scores - slope[:, None, None] * distance
-        if decay is not None:
-            scores = scores * _decay_factor(scores.detach(), distance, decay[:, None, None])
-        weights = functional.dropout(_select(scores, seen, rule) if seen.numel() else scores, dropout)
-        outputs.append(weights @ v[:, columns])
-        if kept is not None:
-            by_distance = distance.clamp(min=0).expand_as(weights)
-            kept[rows].transpose(0, 1).scatter_add_(2, by_distance, weights.detach())
-    return torch.cat(outputs, dim=1).transpose(0, 1).flatten(1)
+
+    def products(rows: slice, columns: slice) -> Tensor:
+        plain = q[:, rows] @ k[:, columns].mT
+        if cone is None:
+            return plain
+        return torch.where(cone[:, None, None] > 0, -cone[:, None, None] * _ancestor(q[:, rows], k[:, columns]), plain)
+
+    scores, seen = ranges.band(products) / math.sqrt(q.shape[-1]), ranges.by_distance[1]  # (heads, queries, distances)
+    distance = torch.arange(seen.shape[1], device=seen.device)
+    if slope is not None:
+        scores = scores - slope[:, None, None] * distance
+    if decay is not None:
+        nearer = functional.pad(_softmax(scores.detach(), seen).cumsum(-1), (1, -1))
+        scores = scores * torch.exp(-decay[:, None, None] * (distance * nearer).sqrt()).clamp(min=MIN_DECAY)
+    weights = functional.dropout(_select(scores, seen, rule), dropout)
+    if kept is not None:
+        kept[..., : len(distance)] = weights.detach().transpose(0, 1)[..., : kept.shape[2]]
+    return ranges.weighted_sum(weights, v).transpose(0, 1).flatten(1)
 
 
 def _as_points(x: Tensor, cone: Tensor) -> Tensor:
@@ -102,12 +102,6 @@ def _ancestor(queries: Tensor, keys: Tensor) -> Tensor:
 
 def _softmax(scores: Tensor, among: Tensor) -> Tensor:
     return scores.masked_fill(~among, torch.finfo(scores.dtype).min).softmax(-1) * among
-
-
-def _decay_factor(scores: Tensor, distance: Tensor, rate: Tensor) -> Tensor:
-    from_here = _softmax(scores, distance >= 0).flip(-1).cumsum(-1).flip(-1)
-    after = functional.pad(from_here, (0, 1))[..., 1:]
-    return torch.exp(-rate * (distance * after).clamp(min=0).sqrt()).clamp(min=MIN_DECAY)
 
 
 def _select(scores: Tensor, seen: Tensor, rule: Rule) -> Tensor:

@@ -1,11 +1,12 @@
 """Which version of the operations runs. Whatever has no kernel runs the plain PyTorch reference."""
 
 import os
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor
 
-from sparsekt.errors import unknown_name
+from sparsekt.errors import InputError, unknown_name
 
 SWITCH = "SPARSEKT_KERNELS"
 _CHOICES = "auto", "plain", "triton"
@@ -24,8 +25,17 @@ def uses_numba(x: Tensor) -> bool:
 
 
 def uses_triton(x: Tensor) -> bool:
-    """Whether the kernels in `gpu/` take x.
+    """Whether the kernels in `gpu/` take x."""
+    return x.dtype == torch.float32 and has_triton(x.device)
+
+
+def has_triton(device: torch.device) -> bool:
+    """Whether the kernels in `gpu/` serve this device.
 
     They must be asked for, until `benchmarks/gpu.py` has passed on a real GPU.
     """
-    return _choice() == "triton" and x.dtype == torch.float32 and (x.is_cuda or os.getenv("TRITON_INTERPRET") == "1")
+    if _choice() != "triton":
+        return False
+    if not find_spec("triton"):
+        raise InputError(f"{SWITCH} asks for Triton, which is not installed. Install it, or unset {SWITCH}.")
+    return device.type == "cuda" or os.getenv("TRITON_INTERPRET") == "1"

@@ -25,9 +25,7 @@ def excite(
     if uses_numba(queries) or uses_triton(queries):
         version = Excitation if uses_numba(queries) else gpu.excitation.Excitation
         return version.apply(queries, keys, query_time, key_time, ranges, scale)
-    sums = []
-    for rows, columns, distance in ranges.blocks():
-        alpha, beta = (q @ k.T for q, k in zip(queries[rows].chunk(2, 1), keys[columns].chunk(2, 1), strict=True))
-        age = ((query_time[rows, None] - key_time[columns]).abs().to(queries.dtype) / SECOND).clamp(min=1).log()
-        sums.append((alpha * torch.exp(-(1 + beta).clamp(0, MAX_RATE) * scale * age) * (distance >= 0)).sum(1))
-    return torch.cat(sums)
+    q, k = (x.unflatten(1, (2, -1)).transpose(0, 1) for x in (queries, keys))
+    (alpha, beta), (key, seen) = ranges.band(lambda rows, columns: q[:, rows] @ k[:, columns].mT), ranges.by_distance
+    age = ((query_time[:, None] - key_time[key * seen]).abs().to(queries.dtype) / SECOND).clamp(min=1).log()
+    return (alpha * torch.exp(-(1 + beta).clamp(0, MAX_RATE) * scale * age) * seen).sum(1)

@@ -20,7 +20,7 @@ def recur(x: Tensor, layer: Tensor, offsets: Tensor, state: Tensor | None = None
     and its last row is the bias. A state is (sequences, width) for a GRU and [h; c] for an LSTM.
     """
     width = len(layer) - 1
-    cell, state_width = {3 * width: (gru_cell, width), 4 * width: (lstm_cell, 2 * width)}[x.shape[1]]
+    state_width = {3 * width: width, 4 * width: 2 * width}[x.shape[1]]
     state = x.new_zeros(len(offsets) - 1, state_width) if state is None else state
     if state.shape != (len(offsets) - 1, state_width) or layer.shape[1] != x.shape[1]:
         raise ValueError(f"The state {tuple(state.shape)} or layer {tuple(layer.shape)} does not fit the input.")
@@ -28,20 +28,22 @@ def recur(x: Tensor, layer: Tensor, offsets: Tensor, state: Tensor | None = None
         return Recurrence.apply(x, layer, state, offsets)
     if uses_triton(x):
         return gpu.recurrent.Recurrence.apply(x, layer, state, offsets)
-    steps, weight, bias = Steps(offsets, len(x)), layer[:-1], layer[-1]
-    states = [state[steps.order]]
-    for (given,) in steps.split(x):
-        before = states[-1][: len(given)]
-        states.append(cell(given, torch.addmm(bias, before[:, :width], weight), before))
-    after = steps.join(states[1:])
-    return after[:, :width], torch.where(offsets.diff()[:, None] > 0, after[offsets[1:] - 1], state)
+    return _pytorchs(x, layer, state, Steps(offsets, len(x))) if len(x) else (x[:, :width], state)
 
 
-def lstm_cell(x: Tensor, hidden: Tensor, state: Tensor) -> Tensor:
-    """The next [h; c], from the projected input, the projected h and the previous [h; c]."""
-    input_gate, forget_gate, cell_gate, output_gate = (x + hidden).chunk(4, -1)
-    cell = forget_gate.sigmoid() * state.chunk(2, -1)[1] + input_gate.sigmoid() * cell_gate.tanh()
-    return torch.cat([output_gate.sigmoid() * cell.tanh(), cell], -1)
+def _pytorchs(x: Tensor, layer: Tensor, state: Tensor, steps: Steps) -> tuple[Tensor, Tensor]:
+    """PyTorch's own fused operation, with the identity for its input layer."""
+    width, gates = len(layer) - 1, x.shape[1]
+    parts = torch.eye(gates, dtype=x.dtype, device=x.device), layer[:-1].T, x.new_zeros(gates), layer[-1]
+    flat = torch.cat([part.flatten() for part in parts])  # cuDNN wants them in one buffer
+    weights = [each.view(part.shape) for each, part in zip(flat.split([p.numel() for p in parts]), parts, strict=True)]
+    running = steps.order[: steps.counts[0]]
+    first = [each.contiguous() for each in state[running][None].split(width, 2)]
+    operation, start = (torch.gru, first[0]) if len(first) == 1 else (torch.lstm, first)
+    counts, training = torch.tensor(steps.counts, device="cpu"), torch.is_grad_enabled()
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        out, *last = operation(steps.arrange(x), counts, start, weights, True, 1, 0.0, training, False)  # type: ignore[arg-type]
+    return out[steps.place], state.index_copy(0, running, torch.cat(last, 2)[0])
 
 
 def gru_cell(x: Tensor, hidden: Tensor, state: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ class Rule(NamedTuple):
 
 
 DENSE = Rule()
+ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
 EPSILON = 1e-5  # added to the variance in a layer norm
 MIN_DECAY = 1e-5  # the floor under AKT's distance factor
 CONE_EPSILON = 1e-6  # under a root and a divisor in cone attention

@@ -26,8 +26,11 @@ class Steps:
 
     def split(self, *by_row: Tensor) -> Iterator[tuple[Tensor, ...]]:
         """For each step, its rows of each tensor."""
-        placed = (x.new_zeros(sum(self.counts), *x.shape[1:]).index_copy(0, self.place, x) for x in by_row)
-        return zip(*(x.split(self.counts) for x in placed), strict=True)
+        return zip(*(self.arrange(x).split(self.counts) for x in by_row), strict=True)
+
+    def arrange(self, by_row: Tensor) -> Tensor:
+        """The rows of one step after those of another."""
+        return by_row.new_zeros(sum(self.counts), *by_row.shape[1:]).index_copy(0, self.place, by_row)
 
     def join(self, by_step: list[Tensor]) -> Tensor:
         return torch.cat(by_step)[self.place]

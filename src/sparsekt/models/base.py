@@ -98,6 +98,10 @@ class Model(Capabilities, nn.Module):
     def loss(self, batch: Batch) -> Tensor:
         return cross_entropy(self(batch), batch.at_asked(batch.correct), batch.counted)
 
+    def suits_gpu(self, fused: bool) -> bool:
+        """Whether a GPU, with or without the Triton kernels, is quicker than the CPU. A loop over steps is not."""
+        return True
+
     def optimizer(self) -> torch.optim.Optimizer | None:
         """An optimiser of your own for `self.parameters()`, in place of AdamW. A run with one cannot be resumed."""
         return None

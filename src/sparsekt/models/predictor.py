@@ -108,6 +108,10 @@ class Predictor(Capabilities):
         """A probability for each wanted row, from that student's answered rows before it."""
         raise NotImplementedError
 
+    def for_scoring(self, rows: int) -> Self:
+        """Itself, or a copy that is quicker for a job of so many rows, as on a GPU."""
+        return self
+
     def updated(self, sizes: Sizes, answers: NewAnswers) -> Self:
         """A copy, grown to `sizes`, that has also learnt from the new answers. This one stays as it is."""
         raise NotImplementedError

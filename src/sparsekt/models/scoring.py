@@ -13,7 +13,7 @@ from sparsekt.data.log import RowMask
 from sparsekt.data.sequences import Indices, Sequences, windows
 from sparsekt.models.base import Model
 
-_LARGER_ON_A_GPU = 4  # for fewer launches
+_LARGER_ON_A_GPU = 8  # for fewer launches
 
 
 def batches(model: Model, history: History, plans: Iterable[Sequences]) -> Iterator[tuple[Batch, Indices]]:

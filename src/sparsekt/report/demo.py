@@ -43,7 +43,7 @@ def demo(out: PathLike = "sparsekt-demo", *, seed: int = 0, device: str | None =
     Args:
         out: The folder for the two logs, the model, and the class's predictions, mastery and report.
         seed: Of the simulation.
-        device: Such as `"cpu"` or `"cuda"`. By default, the best one present.
+        device: Such as `"cpu"` or `"cuda"`. By default the CPU, with a GPU for large jobs.
     """
     students = _CLASSES * _CLASS_SIZE
     school = simulate(students, students * _ANSWERS_EACH, _QUESTIONS, seed=seed).answers

@@ -35,7 +35,7 @@ def serve(
         host: The address to listen on. The default can be reached from this machine only.
         port: The port to listen on.
         workers: How many processes serve. For more than one, a script needs `if __name__ == "__main__":`.
-        device: "cpu", "cuda" or the like. By default, the best one present.
+        device: "cpu", "cuda" or the like. By default the CPU, with a GPU for large jobs.
         code: For a model of your own, its "file.py:Class" or entry point.
         store: Where to keep students' answers: "sqlite:///answers.db" or "postgresql://...". It is made if need be.
         cache_mb: The megabytes of stored students that each worker keeps live.

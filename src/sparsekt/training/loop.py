@@ -17,7 +17,7 @@ from sparsekt.models.base import Model
 from sparsekt.models.predictor import Epoch, FitOptions, Validation
 from sparsekt.models.scoring import predict_rows, run_network
 from sparsekt.training.checkpoint import Checkpoint
-from sparsekt.training.optimizer import Optimizer
+from sparsekt.training.optimizer import Optimizer, optimizer_for
 from sparsekt.training.stepper import Stepper, stepper_for
 
 _MOST_PARTS_AT_ONCE = 2  # of `History.parts`. The features of more are worked out anew for each epoch.
@@ -141,7 +141,7 @@ def _train_parts(
 
 def _stepper(model: Model, train: History) -> Stepper:
     return stepper_for(
-        Optimizer(model, math.ceil(len(chunks(train, context=model.context)) / model.settings.batch_size)), train
+        optimizer_for(model, math.ceil(len(chunks(train, context=model.context)) / model.settings.batch_size)), train
     )
 
 

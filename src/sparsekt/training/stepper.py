@@ -10,8 +10,8 @@ from torch import Tensor
 from sparsekt.data.batch import Batch, make_batch
 from sparsekt.data.history import History
 from sparsekt.data.sequences import Sequences
-from sparsekt.kernels.choice import uses_triton
-from sparsekt.training.optimizer import Optimizer
+from sparsekt.kernels.ranges import sequences_up_to
+from sparsekt.training.optimizer import FlatOptimizer, Optimizer
 from sparsekt.training.resident import Resident, Shape, plan_batch
 
 Step = Callable[[], None]
@@ -60,10 +60,11 @@ class Replayer(Stepper):
             replay()
         else:
             plan = plan.clone()
-            self.recordings[shape] = (
-                plan,
-                self.run_and_record(lambda: self.learn_from(self.resident.make_batch(plan, shape))),
-            )
+            self.recordings[shape] = plan, self.run_and_record(partial(self._learn_from_plan, plan, shape))
+
+    def _learn_from_plan(self, plan: Tensor, shape: Shape) -> None:
+        with sequences_up_to(shape.longest):
+            self.learn_from(self.resident.make_batch(plan, shape))
 
     def run_and_record(self, step: Step) -> Step:
         """The run also compiles the kernels, which cannot happen while recording. Recording runs nothing."""
@@ -74,12 +75,15 @@ class Replayer(Stepper):
         self.stream.wait_stream(current)
         with torch.cuda.device(self.device), torch.cuda.stream(self.stream):
             step()
-            with torch.cuda.graph(graph, self.memory, self.stream):
+            graph.capture_begin(self.memory)  # `torch.cuda.graph` would also give all cached memory back
+            try:
                 step()
+            finally:
+                graph.capture_end()
         current.wait_stream(self.stream)
         return graph.replay
 
 
 def stepper_for(optimizer: Optimizer, train: History) -> Stepper:
-    replayed = optimizer.model.replayable and uses_triton(optimizer.weights[0])
+    replayed = optimizer.model.replayable and isinstance(optimizer, FlatOptimizer)
     return (Replayer if replayed else Stepper)(optimizer, train)

@@ -13,16 +13,18 @@ from loky.process_executor import TerminatedWorkerError
 from sparsekt.errors import at_command_line
 from sparsekt.experiments.runners.worker import start_worker
 from sparsekt.experiments.runs import RUNS_PER_GPU, Result, Run, failure
-from sparsekt.training.device import pick_device
+from sparsekt.training.device import AUTO, gpu_runs, placement
 
 
 def devices_for(device: str | None, workers: int | None) -> list[str]:
     """A device for each worker. Workers are spread over all GPUs, unless one is named by its number."""
-    place, cores = pick_device(device), torch.get_num_threads()
-    if place.type != "cuda":
-        return [str(place)] * (workers or (cores if place.type == "cpu" else 1))
-    gpus = [place.index] if ":" in (device or "") else range(torch.cuda.device_count())
-    return [f"cuda:{gpus[worker % len(gpus)]}" for worker in range(workers or min(cores, RUNS_PER_GPU * len(gpus)))]
+    place, cores = placement(device), torch.get_num_threads()
+    on_gpus = place.home.type == "cuda" or (place.spare is not None and gpu_runs(place.spare))
+    if not on_gpus:
+        return [str(place.home)] * (workers or (cores if place.home.type == "cpu" else 1))
+    kind, _, number = (device or AUTO).partition(":")
+    gpus = [int(number)] if number else list(range(torch.cuda.device_count()))
+    return [f"{kind}:{gpus[worker % len(gpus)]}" for worker in range(workers or min(cores, RUNS_PER_GPU * len(gpus)))]
 
 
 class Machine:

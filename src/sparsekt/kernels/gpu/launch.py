@@ -13,6 +13,11 @@ def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, warps: int = 4) 
         kernel[grid](*map(_contiguous, arguments), num_warps=warps, enable_fp_fusion=False)
 
 
+def optional(x: Tensor | None, stand_in: Tensor) -> tuple[Tensor, float]:
+    """A tensor, and 1 if it is given. For None, or for a whole number, Triton would compile the kernel once more."""
+    return (stand_in, 0.0) if x is None else (x, 1.0)
+
+
 def _contiguous(x: Any) -> Any:
     if type(x) is tuple:
         return tuple(map(_contiguous, x))

@@ -1,102 +1,111 @@
-"""From scores to attention weights. A query's rule comes down to one threshold, found in passes over its keys."""
+"""From one query's scores to its attention weights, and back. A score is -inf where the query sees no key.
+
+Each rule comes down to one number, its `cut`, which is all that the backward pass needs to be told.
+"""
 
 import triton
 import triton.language as tl
 
-from sparsekt.kernels.gpu.scores import INFINITY, probabilities, scores
-from sparsekt.kernels.gpu.tiles import KEYS, QUERIES
 from sparsekt.kernels.rules import Selection
 
-DENSE, TOPK, SOFT, ADAPTIVE, _ = (tl.constexpr(int(selection)) for selection in Selection)  # no kernel takes maxout
-KEEP_ALL = tl.constexpr(float("-inf"))  # the threshold of a query whose probabilities stand as they are
-_LOWEST = tl.constexpr(-3e38)
+DENSE, TOPK, SOFT, ADAPTIVE, MAXOUT = (tl.constexpr(int(selection)) for selection in Selection)
+INFINITY = tl.constexpr(float("inf"))
+_KEEP_ALL = tl.constexpr(float("-inf"))  # the cut of a query whose probabilities stand as they are
 
 
 @triton.jit
-def find_threshold(source, tile, softmax, k, form: tl.constexpr):
-    if form.selection == DENSE:
-        threshold = tl.full((QUERIES,), KEEP_ALL, tl.float32)
-    elif form.selection == ADAPTIVE:
-        threshold = _entmax_threshold(source, tile, softmax[0], form)
-    else:
-        threshold = _threshold_holding(source, tile, softmax, k, form)
+def _top(score):
+    top = tl.max(score)
+    return tl.where(top > -INFINITY, top, 0.0)
+
+
+@triton.jit
+def _normalised(x):
+    mass = tl.sum(x)
+    return x * (1.0 / tl.where(mass == 0.0, INFINITY, mass))
+
+
+@triton.jit
+def softmax(score):
+    return _normalised(tl.exp(score - _top(score)))
+
+
+@triton.jit
+def find_cut(score, count, k, selection: tl.constexpr):
+    """`count` is the number of keys that the query sees."""
+    cut = tl.full((), _KEEP_ALL, tl.float32)
+    if selection == ADAPTIVE:
+        cut = _entmax_threshold(score - _top(score))
+    elif selection == TOPK:
+        if count > k:
+            cut = _lowest_needed(score, tl.where(score > -INFINITY, 1.0, 0.0), k)
+    elif selection == SOFT:
+        probability = softmax(score)
+        cut = _lowest_needed(score, probability, k)
+        # If one of several keys with that score would be left out, all of them are, unless they are the best.
+        tied = tl.maximum(tl.sum(tl.where(score == cut, 1.0, 0.0)), 1.0)
+        spared = tl.sum(tl.where(score > cut, probability, tl.where(score == cut, probability * (1 - 1 / tied), 0.0)))
+        next_up = tl.min(tl.where(score > cut, score, INFINITY))
+        cut = tl.where((tied > 1) & (spared >= k) & (next_up < INFINITY), next_up, cut)
+    return cut
+
+
+@triton.jit
+def _entmax_threshold(score):
+    """The t at which Σ (max(score − t, 0) / 2)² = 1, by Newton's method. The largest score is 0."""
+    threshold, steps_left = tl.full((), -2.0, tl.float32), tl.full((), 32, tl.int32)
+    while steps_left > 0:
+        excess = tl.maximum(score - threshold, 0.0)
+        norm = tl.sqrt(tl.sum(excess * excess))
+        short = norm > 2.000002
+        threshold += tl.where(short, (norm - 2.0) * norm, 0.0) / tl.where(short, tl.sum(excess), 1.0)
+        steps_left = tl.where(short, steps_left - 1, 0)
     return threshold
 
 
 @triton.jit
-def unscaled_weights(score, softmax, threshold, form: tl.constexpr):
-    if form.selection == ADAPTIVE:
-        excess = tl.maximum(score - softmax[0][:, None] - threshold[:, None], 0.0)
-        weight = excess * excess
+def _lowest_needed(score, amount, k):
+    """The highest score from which the amounts add up to k, or else the lowest: a bisection that snaps to scores."""
+    high = _top(score)
+    low = tl.min(tl.where(score > -INFINITY, score, high))
+    while low < high:
+        middle = 0.5 * low + 0.5 * high
+        above = score >= tl.where(middle > low, middle, high)
+        if tl.sum(tl.where(above, amount, 0.0)) >= k:
+            low = tl.min(tl.where(above, score, high))
+        else:
+            high = tl.max(tl.where(above, low, score))
+    return low
+
+
+@triton.jit
+def weights(score, cut, k, selection: tl.constexpr):
+    if selection == ADAPTIVE:
+        excess = tl.maximum(score - _top(score) - cut, 0.0)
+        weight = _normalised(excess * excess)
     else:
-        weight = probabilities(score, softmax)
-        if form.selection != DENSE:
-            weight = tl.where(
-                threshold[:, None] == KEEP_ALL, weight, tl.where(score >= threshold[:, None], tl.exp(weight), 0.0)
-            )
+        weight = softmax(score)
+        if selection == MAXOUT:
+            weight /= tl.maximum(tl.max(weight), 1.0 / k)
+        elif selection != DENSE:
+            weight = tl.where(cut == _KEEP_ALL, weight, _normalised(tl.where(score >= cut, tl.exp(weight), 0.0)))
     return weight
 
 
 @triton.jit
-def _entmax_threshold(source, tile, top, form: tl.constexpr):
-    """The threshold t, relative to the largest score, at which Σ (max(score − t, 0) / 2)² = 1, by Newton's method."""
-    threshold, steps_left = tl.full((QUERIES,), -2.0, tl.float32), tl.full((), 32, tl.int32)
-    while steps_left > 0:
-        first, second = tl.zeros_like(threshold), tl.zeros_like(threshold)
-        for block in range(tile[2], tile[3]):
-            excess = tl.maximum(scores(source, tile, block, form) - top[:, None] - threshold[:, None], 0.0)
-            first, second = first + tl.sum(excess, 1), second + tl.sum(excess * excess, 1)
-        norm = tl.sqrt(second)
-        short = norm > 2.000002  # a query that has arrived stays, whatever the others need
-        threshold = tl.where(short, threshold + (norm - 2.0) * norm / tl.where(short, first, 1.0), threshold)
-        steps_left = (steps_left - 1) * tl.max(short.to(tl.int32))
-    return threshold
-
-
-@triton.jit
-def _split_at(level, source, tile, softmax, form: tl.constexpr):
-    """What the keys from a level up hold, in number (topK) or probability (soft), and the scores on its two sides."""
-    held, above, below = tl.zeros_like(level), tl.zeros_like(level) + INFINITY, tl.zeros_like(level) - INFINITY
-    for block in range(tile[2], tile[3]):
-        score = scores(source, tile, block, form)
-        kept = score >= level[:, None]
-        held += tl.sum(tl.where(kept, 1.0 if form.selection == TOPK else probabilities(score, softmax), 0.0), 1)
-        above = tl.minimum(above, tl.min(tl.where(kept, score, INFINITY), 1))
-        below = tl.maximum(below, tl.max(tl.where(kept, -INFINITY, score), 1))
-    return held, above, below
-
-
-@triton.jit
-def _threshold_holding(source, tile, softmax, k, form: tl.constexpr):
-    """A bisection whose bounds snap to actual scores, so that it ends exactly at the lowest that k needs."""
-    high = softmax[0]
-    in_all, low, _ = _split_at(tl.full((QUERIES,), _LOWEST, tl.float32), source, tile, softmax, form)
-    low = tl.minimum(low, high)
-    held, left_out = in_all, tl.zeros_like(low) + _LOWEST  # of the keys from `low` up, and the best one below them
-    spared = softmax[0]  # the lowest score above `high`, if there is one
-    steps_left = (tile[3] - tile[2]) * KEYS * tl.max((low < high).to(tl.int32))
-    while steps_left > 0:
-        middle = _between(low, high)
-        mass, above, below = _split_at(middle, source, tile, softmax, form)
-        enough, short = (low < high) & (mass >= k), (low < high) & (mass < k)
-        low, held, left_out = (
-            tl.where(enough, above, low),
-            tl.where(enough, mass, held),
-            tl.where(enough, below, left_out),
-        )
-        high, spared = tl.where(short, below, high), tl.where(short, above, spared)
-        steps_left = (steps_left - 1) * tl.max((low < high).to(tl.int32))
-
-    if form.selection == TOPK:
-        threshold = tl.where(in_all <= k, KEEP_ALL, _between(left_out, low))
-    else:  # if a key with the lowest score would be left out, all of them are, unless they are the best
-        tied = (held - tl.exp(low - softmax[0]) * softmax[1] >= k) & (spared > low)
-        threshold = tl.where(tied, _between(low, spared), _between(left_out, low))
-    return threshold
-
-
-@triton.jit
-def _between(low, high):
-    """Above `low` and at most `high`. A threshold lies midway, so that no rounding moves a score across it."""
-    middle = 0.5 * low + 0.5 * high
-    return tl.where(middle > low, middle, high)
+def score_gradients(score, cut, k, incoming, selection: tl.constexpr):
+    """From the gradients of the weights."""
+    weight = weights(score, cut, k, selection)
+    if selection == ADAPTIVE:
+        share = tl.sqrt(weight)
+        centre = tl.sum(_normalised(share) * incoming)
+    else:
+        share = softmax(score)
+        if selection == MAXOUT:
+            most = tl.max(share)
+            best = _normalised(tl.where(share == tl.maximum(most, 1.0 / k), 1.0, 0.0))
+            incoming = (incoming - best * tl.sum(weight * incoming)) / tl.maximum(most, 1.0 / k)
+        elif selection != DENSE:  # back through the second softmax
+            incoming = tl.where(cut == _KEEP_ALL, incoming, weight * (incoming - tl.sum(weight * incoming)))
+        centre = tl.sum(share * incoming)
+    return share * (incoming - centre)

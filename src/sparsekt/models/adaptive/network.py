@@ -293,8 +293,7 @@ class SparseKTAdaptive(Model):
 
     def predict(self, trace: Trace, past: Ranges, x: Tensor, features: Tensor, readout: Tensor) -> Tensor:
         state = embed(trace.h, torch.where(past.stop > past.start, past.stop - 1, -1))
-        window = Ranges(torch.maximum(past.start, past.stop - self.settings.window), past.stop)
-        u = self.query_norm(state, x)
+        u, window = self.query_norm(state, x), past.last(self.settings.window)
         for block, log_slope in zip(self.blocks, self.log_slopes, strict=False):
             u = block(u, trace.x, trace.memory, window, slope=log_slope.exp())
         ability = features[:, columns.STUDENT if self.basic else columns.LEVEL]

@@ -97,6 +97,9 @@ class DIMKT(Model):
             self.questions.fit(np.arange(self.sizes.questions)[:, None], train.question, train.correct, fold)
         return replace(train, features=fold)
 
+    def suits_gpu(self, fused: bool) -> bool:
+        return False
+
     def forward(self, batch: Batch) -> Tensor:
         fold = torch.full_like(batch.position, _FOLDS) if batch.features is None else batch.features.long()
         kinds = [self.questions(batch.question[:, None], fold)] if self.sizes.questions else []

@@ -43,6 +43,9 @@ class DKVMN(Model):
         self.from_key = Linear(width, width, bias=False).start_from(bound)
         self.out = Linear(width, 1)
 
+    def suits_gpu(self, fused: bool) -> bool:
+        return fused
+
     def forward(self, batch: Batch) -> Tensor:
         key, value = self.key(batch.concepts), self.value(batch.interactions)
         erase, add = self.erase(value).sigmoid(), self.add(value).tanh()

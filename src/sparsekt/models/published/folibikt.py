@@ -26,4 +26,4 @@ class ForgettingBlock(MonotonicBlock):
 class FoLiBiKT(AKT):
     name = "folibikt"
     Layer = ForgettingBlock
-    thread_safe = True
+    replayable = thread_safe = True

@@ -85,6 +85,9 @@ class GKT(Model):
         graph = torch.from_numpy(follows[:-1, :-1] / np.maximum(follows[:-1, :-1].sum(1, keepdims=True), 1))
         self.graph.copy_(torch.stack([graph, graph.T]))
 
+    def suits_gpu(self, fused: bool) -> bool:
+        return False
+
     def forward(self, batch: Batch) -> Tensor:
         mean, mean_square = self.moments.clone().unbind(1)
         scale = self.norm_weight / (mean_square - mean.square()).clamp(min=0).add(1e-5).sqrt()

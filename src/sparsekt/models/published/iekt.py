@@ -77,6 +77,9 @@ class IEKT(Model):
         self.gru = Recurrent(GRU, 4 * d, d)
         nn.init.uniform_(self.gru.get_parameter("input.weight"), -((4 * d) ** -0.5), (4 * d) ** -0.5)
 
+    def suits_gpu(self, fused: bool) -> bool:
+        return False
+
     def forward(self, batch: Batch) -> Tensor:
         return batch.at_asked(self._roll_out(batch, self._questions(batch))[0])
 

@@ -62,6 +62,9 @@ class LPKT(Model):
         interval = unknown if history.time is None else history.time - history.time[history.previous]
         return replace(history, features=_bin(np.stack([history.columns.get(DURATION, unknown), interval], 1)))
 
+    def suits_gpu(self, fused: bool) -> bool:
+        return False
+
     def forward(self, batch: Batch) -> Tensor:
         assert batch.features is not None
         question = dense(self.question(batch.question if self.sizes.questions else batch.concepts))
