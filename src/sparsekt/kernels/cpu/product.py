@@ -2,13 +2,22 @@
 
 from typing import Any
 
+from llvmlite import ir
+from numba import types
+from numba.core.cgutils import alloca_once, alloca_once_value, for_range, unpack_tuple
+from numba.extending import intrinsic
+
 from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.launch import Array
-from sparsekt.kernels.cpu.simd import LANES, WIDE, WIDE_ROWS, Pointer, address, advance, registers
+from sparsekt.kernels.cpu.simd import FUSE, LANES, Pointer, address, advance, emit_load, emit_store, load, repeat, store
 
 Matrix = tuple[Pointer, int]  # the first element, and the distance between rows
 
-_ROWS = 8
+_WIDE = 2 * LANES
+# The rows of each tile. The tall one fills the registers, with room for operands; the others have the eight sums
+# that keep two multipliers busy.
+_TALL, _LOW, _NARROW = 8 if LANES == 16 else 6, 4, 8
+_PANEL, _WORTH_PACKING = 1 << 14, 24  # floats; rows
 
 
 @compiled
@@ -23,54 +32,76 @@ def row_at(array: Array, row: int) -> Pointer:
     return advance(address(array), row * array.shape[1])
 
 
-def _register_tile(lanes: int, most_rows: int, ragged: bool) -> Any:
-    """Compile the product for `most_rows` rows, up to 8, and one vector of columns, whose sums stay in registers."""
-    full, load, store, load_first, store_first = registers(lanes)
+def _register_tile(height: int, lanes: int, ragged: bool = False) -> Any:
+    """The product for up to `height` rows and one vector of columns, whose sums stay in registers.
 
-    @compiled
-    def put(out: Pointer, at: int, sums: Any, columns: int, add: bool) -> None:
-        if ragged:
-            store_first(out, at, sums + load_first(out, at, columns) if add else sums, columns)
-        else:
-            store(out, at, sums + load(out, at) if add else sums)
+    It returns `height`. It is written in LLVM's terms, as Numba cannot keep a list of sums in registers.
+    """
+    vector = ir.VectorType(ir.FloatType(), lanes)
 
-    @compiled
-    def tile(out: Matrix, a: Matrix, a_step: int, b: Matrix, shape: tuple[int, int, int], add: bool) -> None:
-        rows, depth, columns = shape
-        (x, x_row), (y, y_row), (z, z_row) = a, b, out
-        last = (rows - 1) * x_row  # rows past the last repeat it, and are not stored
-        r1, r2, r3, r4 = min(x_row, last), min(2 * x_row, last), min(3 * x_row, last), min(4 * x_row, last)
-        r5, r6, r7 = min(5 * x_row, last), min(6 * x_row, last), min(7 * x_row, last)
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full(0.0)
-        for _ in range(depth):
-            v = load_first(y, 0, columns) if ragged else load(y, 0)
-            s0, s1, s2, s3 = s0 + x[0] * v, s1 + x[r1] * v, s2 + x[r2] * v, s3 + x[r3] * v
-            s4, s5, s6, s7 = s4 + x[r4] * v, s5 + x[r5] * v, s6 + x[r6] * v, s7 + x[r7] * v
-            x, y = advance(x, a_step), advance(y, y_row)
-        sums = (s0, s1, s2, s3, s4, s5, s6, s7)
-        for row in range(most_rows):  # the compiler drops the other sums
-            if row < rows:
-                put(z, row * z_row, sums[row], columns, add)
+    def generate(_: Any, to: ir.IRBuilder, __: Any, values: list) -> ir.Value:
+        out, a, a_step, b, shape, add = values
+        (z, z_row), (x, x_row), (y, y_row), (rows, depth, columns) = (unpack_tuple(to, t) for t in (out, a, b, shape))
+        count, last = columns if ragged else None, to.sub(rows, rows.type(1))
+        # Rows past the last repeat it, and are not stored.
+        numbers = [to.select(to.icmp_signed("<", rows.type(n), rows), rows.type(n), last) for n in range(height)]
+        starts = [to.gep(x, [to.mul(number, x_row)]) for number in numbers]
+        sums = [alloca_once_value(to, vector(None)) for _ in numbers]
+        with for_range(to, depth) as step:
+            factors = emit_load(to, vector, y, to.mul(step.index, y_row), count)
+            for start, total in zip(starts, sums, strict=True):
+                factor = repeat(to, to.load(to.gep(start, [to.mul(step.index, a_step)])), lanes)
+                to.store(to.fadd(to.load(total), to.fmul(factor, factors, flags=FUSE), flags=FUSE), total)
+        for number, total in enumerate(sums):
+            with to.if_then(to.icmp_signed("<", rows.type(number), rows), likely=True):
+                at = to.mul(rows.type(number), z_row)
+                with to.if_then(add):
+                    to.store(to.fadd(to.load(total), emit_load(to, vector, z, at, count)), total)
+                emit_store(to, z, at, to.load(total), count)
+        return rows.type(height)
 
-    return tile
+    return intrinsic(lambda _, out, a, a_step, b, shape, add: (types.intp(out, a, a_step, b, shape, add), generate))
 
 
-_wide_tile, _ragged_tile = _register_tile(WIDE, WIDE_ROWS, False), _register_tile(LANES, _ROWS, True)
+_wide_tile, _low_tile = _register_tile(_TALL, _WIDE), _register_tile(_LOW, _WIDE)
+_narrow_tile, _ragged_tile = _register_tile(_NARROW, LANES), _register_tile(_NARROW, LANES, ragged=True)
+
+
+@intrinsic
+def _on_stack(_: Any) -> tuple:
+    """Room for a panel, until the calling function returns."""
+
+    def generate(_: Any, to: ir.IRBuilder, *__: Any) -> Any:
+        space = alloca_once(to, ir.FloatType(), _PANEL)
+        space.align = 64
+        return space
+
+    return types.CPointer(types.float32)(), generate
 
 
 @compiled
 def _product(out: Matrix, a: Matrix, a_step: int, b: Matrix, shape: tuple[int, int, int], add: bool) -> None:
-    rows, depth, columns = shape
-    column = 0
+    (rows, depth, columns), column, packed = shape, 0, _on_stack()
     while column < columns:
-        width = WIDE if columns - column >= WIDE else min(LANES, columns - column)
-        panel = (advance(b[0], column), b[1])
-        for row in range(0, rows, WIDE_ROWS if width == WIDE else _ROWS):
+        width = _WIDE if columns - column >= _WIDE else min(LANES, columns - column)
+        panel, stride, row = advance(b[0], column), b[1], 0
+        if width == _WIDE and rows >= _WORTH_PACKING and depth * _WIDE <= _PANEL:
+            for step in range(depth):  # rows that lie a power of two apart would push each other out of the cache
+                store(packed, step * _WIDE, load(panel, step * stride))
+                store(packed, step * _WIDE + LANES, load(panel, step * stride + LANES))
+            panel, stride = packed, _WIDE
+        while row < rows:
             target, strip = (advance(out[0], row * out[1] + column), out[1]), (advance(a[0], row * a[1]), a[1])
-            if width == WIDE:
-                _wide_tile(target, strip, a_step, panel, (rows - row, depth, width), add)
+            left = rows - row
+            operands = target, strip, a_step, (panel, stride), (left, depth, width), add
+            if width < LANES:
+                row += _ragged_tile(*operands)
+            elif width == LANES:
+                row += _narrow_tile(*operands)
+            elif left <= _LOW or _TALL < left <= 2 * _LOW:
+                row += _low_tile(*operands)
             else:
-                _ragged_tile(target, strip, a_step, panel, (rows - row, depth, width), add)
+                row += _wide_tile(*operands)
         column += width
 
 

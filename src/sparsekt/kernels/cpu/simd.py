@@ -24,8 +24,6 @@ Pointer = Any
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8
-WIDE = 2 * LANES
-WIDE_ROWS = 8 if LANES == 16 else 6  # so many such vectors fit in the registers, with room for operands
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
@@ -42,7 +40,7 @@ class _Register(models.PrimitiveModel):
         super().__init__(manager, kind, ir.VectorType(ir.IntType(1) if kind.mask else _FLOAT, kind.lanes))
 
 
-def _repeat(builder: Any, scalar: Any, lanes: int) -> Any:
+def repeat(builder: Any, scalar: Any, lanes: int) -> Any:
     first = builder.insert_element(ir.VectorType(scalar.type, lanes)(None), scalar, _INT(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, lanes)(None))
 
@@ -60,7 +58,7 @@ def _lanewise(emit: Callable[..., Any], kinds: tuple, mask: bool = False) -> tup
         vectors = [
             value
             if isinstance(kind, _Lanes)
-            else _repeat(builder, context.cast(builder, value, kind, types.float32), lanes)
+            else repeat(builder, context.cast(builder, value, kind, types.float32), lanes)
             for kind, value in zip(kinds, values, strict=True)
         ]
         return emit(builder, *vectors)
@@ -85,10 +83,10 @@ def _binary(emit: Callable[..., Any], *operators: Callable, mask: bool = False) 
     return intrinsic(lambda _, a, b: _lanewise(emit, (a, b), mask))
 
 
-_FUSE = ("contract",)  # lets a product and a sum become one instruction
-_binary(lambda to, a, b: to.fadd(a, b, flags=_FUSE), operator.add, operator.iadd)
-_binary(lambda to, a, b: to.fsub(a, b, flags=_FUSE), operator.sub, operator.isub)
-_binary(lambda to, a, b: to.fmul(a, b, flags=_FUSE), operator.mul, operator.imul)
+FUSE = ("contract",)  # lets a product and a sum become one instruction
+_binary(lambda to, a, b: to.fadd(a, b, flags=FUSE), operator.add, operator.iadd)
+_binary(lambda to, a, b: to.fsub(a, b, flags=FUSE), operator.sub, operator.isub)
+_binary(lambda to, a, b: to.fmul(a, b, flags=FUSE), operator.mul, operator.imul)
 _binary(lambda to, a, b: to.fdiv(a, b), operator.truediv)
 _binary(lambda to, a, b: to.fcmp_ordered("<", a, b), operator.lt, mask=True)
 _binary(lambda to, a, b: to.fcmp_ordered("<=", a, b), operator.le, mask=True)
@@ -136,6 +134,39 @@ def advance(_: Any, pointer: Pointer, count: int) -> tuple:
     return pointer(pointer, types.intp), lambda _, to, __, v: to.gep(v[0], [v[1]])
 
 
+def _first_lanes(to: Any, count: Any, lanes: int) -> Any:
+    return to.icmp_signed("<", ir.VectorType(_INT, lanes)(list(range(lanes))), repeat(to, to.trunc(count, _INT), lanes))
+
+
+def emit_load(to: Any, vector: ir.VectorType, pointer: Any, at: Any, count: Any = None) -> Any:
+    """The code of `load`, or with a count of `load_first`."""
+    place, lanes = to.bitcast(to.gep(pointer, [at]), vector.as_pointer()), vector.count
+    if count is None:
+        return to.load(place, align=4)
+    name, loaded = f"llvm.masked.load.v{lanes}f32.p0", cgutils.alloca_once(to, vector)
+    with to.if_else(to.icmp_signed(">=", count, count.type(lanes)), likely=True) as (whole, part):
+        with whole:
+            to.store(to.load(place, align=4), loaded)
+        with part:
+            to.store(_call(to, name, vector, place, _INT(4), _first_lanes(to, count, lanes), vector(None)), loaded)
+    return to.load(loaded)
+
+
+def emit_store(to: Any, pointer: Any, at: Any, x: Any, count: Any = None) -> None:
+    """The code of `store`, or with a count of `store_first`."""
+    place, lanes = to.bitcast(to.gep(pointer, [at]), x.type.as_pointer()), x.type.count
+    if count is None:
+        to.store(x, place, align=4)
+        return
+    # A masked store is slow to read back, and some processors have none, so a whole vector goes the plain way.
+    with to.if_else(to.icmp_signed(">=", count, count.type(lanes)), likely=True) as (whole, part):
+        with whole:
+            to.store(x, place, align=4)
+        with part:
+            name = f"llvm.masked.store.v{lanes}f32.p0"
+            _call(to, name, ir.VoidType(), x, place, _INT(4), _first_lanes(to, count, lanes))
+
+
 def registers(lanes: int) -> tuple[Any, Any, Any, Any, Any]:
     """`full`, `load`, `store`, `load_first` and `store_first` for vectors of so many lanes.
 
@@ -144,41 +175,13 @@ def registers(lanes: int) -> tuple[Any, Any, Any, Any, Any]:
     """
     kind, vector = _Lanes(lanes), ir.VectorType(_FLOAT, lanes)
     place = (types.CPointer(types.float32), types.intp)
-
-    def locate(to: Any, v: list) -> Any:
-        return to.bitcast(to.gep(v[0], [v[1]]), vector.as_pointer())
-
-    def first(to: Any, count: Any) -> Any:
-        index = ir.VectorType(_INT, lanes)(list(range(lanes)))
-        return to.icmp_signed("<", index, _repeat(to, to.trunc(count, _INT), lanes))
-
-    # A masked store is slow to read back, and some processors have none, so a whole vector goes the plain way.
-    def emit_load_first(_: Any, to: Any, __: Any, v: list) -> Any:
-        name, loaded = f"llvm.masked.load.v{lanes}f32.p0", cgutils.alloca_once(to, vector)
-        with to.if_else(to.icmp_signed(">=", v[2], v[2].type(lanes)), likely=True) as (whole, part):
-            with whole:
-                to.store(to.load(locate(to, v), align=4), loaded)
-            with part:
-                to.store(_call(to, name, vector, locate(to, v), _INT(4), first(to, v[2]), vector(None)), loaded)
-        return to.load(loaded)
-
-    def emit_store_first(_: Any, to: Any, __: Any, v: list) -> None:
-        name = f"llvm.masked.store.v{lanes}f32.p0"
-        with to.if_else(to.icmp_signed(">=", v[3], v[3].type(lanes)), likely=True) as (whole, part):
-            with whole:
-                to.store(v[2], locate(to, v), align=4)
-            with part:
-                _call(to, name, ir.VoidType(), v[2], locate(to, v), _INT(4), first(to, v[3]))
-
-    def emit_store(_: Any, to: Any, __: Any, v: list) -> None:
-        to.store(v[2], locate(to, v), align=4)
-
+    loading, storing = (lambda _, to, __, v: emit_load(to, vector, *v)), (lambda _, to, __, v: emit_store(to, *v))
     return (
-        intrinsic(lambda _, x: (kind(types.float32), lambda _, to, __, v: _repeat(to, v[0], lanes))),
-        intrinsic(lambda _, p, at: (kind(*place), lambda _, to, __, v: to.load(locate(to, v), align=4))),
-        intrinsic(lambda _, p, at, x: (types.void(*place, kind), emit_store)),
-        intrinsic(lambda _, p, at, count: (kind(*place, types.intp), emit_load_first)),
-        intrinsic(lambda _, p, at, x, count: (types.void(*place, kind, types.intp), emit_store_first)),
+        intrinsic(lambda _, x: (kind(types.float32), lambda _, to, __, v: repeat(to, v[0], lanes))),
+        intrinsic(lambda _, p, at: (kind(*place), loading)),
+        intrinsic(lambda _, p, at, x: (types.void(*place, kind), storing)),
+        intrinsic(lambda _, p, at, count: (kind(*place, types.intp), loading)),
+        intrinsic(lambda _, p, at, x, count: (types.void(*place, kind, types.intp), storing)),
     )
 
 
@@ -191,7 +194,7 @@ def uniform(_: Any, seed: int, counter: int) -> tuple:
     """Random numbers in [0, 1) for counter, counter + 1, ...: a hash, so a backward pass can repeat them."""
 
     def generate(_: Any, to: Any, __: Any, v: list) -> Any:
-        key, x = (_repeat(to, to.trunc(value, _INT), LANES) for value in v)
+        key, x = (repeat(to, to.trunc(value, _INT), LANES) for value in v)
         x = to.add(x, _INTS(list(range(LANES))))
         for multiplier in (0x9E3779B1, 0x7FEB352D, 0x846CA68B):
             x = to.mul(to.xor(x, key), _INTS(multiplier))
