@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.cones import cone_scores, cone_scores_backward
-from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, kernel, parts_for
+from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, empty, kernel, parts_for
 from sparsekt.kernels.cpu.product import product, product_transposed, rows_from
 from sparsekt.kernels.cpu.selection import softmax, weigh, weigh_backward
 from sparsekt.kernels.cpu.simd import (
@@ -49,7 +49,7 @@ def _cone_buffers(work: Array) -> tuple:
 
 
 @compiled
-def _decay_scores(work: Array, end: int, rate: float, scale: float) -> None:
+def _decay_scores(work: Array, end: int, rate: float, scale: float, forward: bool) -> None:
     """AKT's monotonic attention: shrink each score by its distance and by the probability that lies after it."""
     score, probability, distance = _buffer(work, SCORE), _buffer(work, PROBABILITY), _buffer(work, DISTANCE)
     gain, pull = _buffer(work, GAIN), _buffer(work, PULL)
@@ -60,13 +60,14 @@ def _decay_scores(work: Array, end: int, rate: float, scale: float) -> None:
         reach = sqrt(maximum(steps * after, 0.0))
         factor = maximum(exp(-rate * reach), MIN_DECAY)
         store(score, at, raw * factor)
-        store(gain, at, factor * scale)
-        store(pull, at, where((steps >= 0.0) & (factor > MIN_DECAY), 0.0 - raw * factor * reach, 0.0))
+        if not forward:
+            store(gain, at, factor * scale)
+            store(pull, at, where((steps >= 0.0) & (factor > MIN_DECAY), 0.0 - raw * factor * reach, 0.0))
         after += load(probability, at)
 
 
 @compiled
-def _weigh_tile(work: Array, inputs: tuple, tile: Array, head: int, threshold: Pointer, find_threshold: bool) -> None:
+def _weigh_tile(work: Array, inputs: tuple, tile: Array, head: int, threshold: Pointer, forward: bool) -> None:
     queries, keys, slope, decay, cone, heads, rule = inputs
     first_query, rows, first_key, count = tile[0], tile[1], tile[2], tile[3]
     depth, end = queries.shape[1] // heads, count * LANES
@@ -82,8 +83,8 @@ def _weigh_tile(work: Array, inputs: tuple, tile: Array, head: int, threshold: P
         steps = load(distance, at)
         store(score, at, where(steps >= 0.0, load(score, at) * scale - steps * rate, -math.inf))
     if len(decay):
-        _decay_scores(work, end, decay[head], scale)
-    weigh((score, _buffer(work, PROBABILITY), _buffer(work, WEIGHT)), end, rule, threshold, find_threshold)
+        _decay_scores(work, end, decay[head], scale, forward)
+    weigh((score, _buffer(work, PROBABILITY), _buffer(work, WEIGHT)), end, rule, threshold, forward)
 
 
 @kernel
@@ -187,7 +188,7 @@ class Attention(torch.autograd.Function):
         ctx.options = heads, (int(rule.selection), float(rule.k))
         ctx.plan = ranges.table, tiles, thresholds, float(dropout), draw_seed(dropout)
         ctx.parts = parts_for(int(tiles[-1, WORK_BEFORE]) * LANES * queries.shape[1] * 4)
-        out = queries.new_empty(queries.shape)
+        out = empty(*queries.shape)
         inputs = (queries, keys, *rates, *ctx.options)
         _forward(ctx.parts, inputs, ctx.plan, values, out, ABSENT[3] if kept is None else kept)
         return out
@@ -195,7 +196,7 @@ class Attention(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple:
         queries, keys, values, slope, decay, cone = ctx.saved_tensors
-        gradients = (queries.new_empty(queries.shape), keys.new_zeros(keys.shape), values.new_zeros(values.shape))
+        gradients = (empty(*queries.shape), keys.new_zeros(keys.shape), values.new_zeros(values.shape))
         d_rate = torch.zeros(ctx.parts, ctx.options[0])
         inputs = (queries, keys, slope, decay, cone, *ctx.options)
         _backward(ctx.parts, inputs, ctx.plan, values, (d_out, *gradients, d_rate))

@@ -9,7 +9,7 @@ from torch import Tensor
 from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.launch import Array
 from sparsekt.kernels.cpu.product import Matrix, product, product_transposed, rows_from
-from sparsekt.kernels.cpu.simd import LANES, Pointer, Vector, address, advance, exp, load_first, store_first
+from sparsekt.kernels.cpu.simd import LANES, Pointer, Vector, address, advance, exp, full, load_first, store_first
 
 SAVED = 5  # widths that a cell keeps for its backward pass
 
@@ -91,18 +91,17 @@ def _get_saved(saved: Pointer, width: int, at: int) -> tuple:
 @compiled
 def lstm_cell(state: Pointer, x: Pointer, hidden: Pointer, saved: Pointer, width: int) -> None:
     """Update `state`, which is [h; c], from the projected input and the projected h."""
+    for block in range(4):  # short loops, whose rounds the processor can overlap
+        slope = full(2.0 if block == 2 else 1.0)  # the cell gate is tanh(x) = 2 sigmoid(2 x) - 1
+        for at in range(0, width, LANES):
+            gate = sigmoid(slope * (_get(x, block, width, at) + _get(hidden, block, width, at)))
+            _put(saved, block, width, at, slope * gate - (slope - 1.0))
+    copy(advance(saved, 4 * width), advance(state, width), width)
     for at in range(0, width, LANES):
-        input_gate = sigmoid(_get(x, 0, width, at) + _get(hidden, 0, width, at))
-        forget_gate = sigmoid(_get(x, 1, width, at) + _get(hidden, 1, width, at))
-        cell_gate = tanh(_get(x, 2, width, at) + _get(hidden, 2, width, at))
-        output_gate = sigmoid(_get(x, 3, width, at) + _get(hidden, 3, width, at))
-        previous = _get(state, 1, width, at)
+        input_gate, forget_gate, cell_gate, output_gate, previous = _get_saved(saved, width, at)
         cell = forget_gate * previous + input_gate * cell_gate
         _put(state, 0, width, at, output_gate * tanh(cell))
         _put(state, 1, width, at, cell)
-        kept = (input_gate, forget_gate, cell_gate, output_gate, previous)
-        for block in range(SAVED):
-            _put(saved, block, width, at, kept[block])
 
 
 @compiled

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from sparsekt.kernels.cpu.cells import copy
 from sparsekt.kernels.cpu.compiling import compiled
-from sparsekt.kernels.cpu.launch import ABSENT, Array, kernel, parts_for, share, sum_parts
+from sparsekt.kernels.cpu.launch import ABSENT, Array, empty, kernel, parts_for, share, sum_parts
+from sparsekt.kernels.cpu.product import row_at
 from sparsekt.kernels.cpu.simd import LANES, address, full, load_first, store_first
 
 
@@ -20,16 +23,20 @@ def _weight_of_each(index: Array, row: int) -> float:
 
 @kernel
 def _forward(part: int, parts: int, table: Array, index: Array, onto: Array, out: Array) -> None:
-    width, source, base, target = table.shape[1], address(table), address(onto), address(out)
+    width = table.shape[1]
+    zeros = np.zeros(width, np.float32)
     for row in range(*share(len(index), part, parts)):
-        weight = _weight_of_each(index, row)
-        for column in range(0, width, LANES):
-            at, left = row * width + column, width - column
-            sums = load_first(base, at, left) if len(onto) else full(0.0)
-            for slot in range(index.shape[1]):
-                if index[row, slot] >= 0:
-                    sums += load_first(source, index[row, slot] * width + column, left) * weight
-            store_first(target, at, sums, left)
+        weight, target = full(_weight_of_each(index, row)), row_at(out, row)
+        base, written = row_at(onto, row) if len(onto) else address(zeros), False
+        for slot in range(index.shape[1]):
+            if index[row, slot] >= 0:
+                source = row_at(table, index[row, slot])
+                for at in range(0, width, LANES):
+                    left = width - at
+                    store_first(target, at, load_first(base, at, left) + load_first(source, at, left) * weight, left)
+                base, written = target, True
+        if not written:
+            copy(target, base, width)
 
 
 @kernel
@@ -50,7 +57,7 @@ class Embed(torch.autograd.Function):
     def forward(ctx: Any, table: Tensor, index: Tensor, onto: Tensor | None) -> Tensor:
         if index.numel() and index.numpy().max() >= len(table):  # the kernel does not check
             raise IndexError(f"Row {int(index.max())} is outside a table of {len(table)} rows.")
-        out = torch.empty(len(index), table.shape[1])
+        out = empty(len(index), table.shape[1])
         ctx.index, ctx.shape, ctx.parts = index.long(), table.shape, parts_for(8 * out.numel())
         _forward(ctx.parts, table, ctx.index, ABSENT[2] if onto is None else onto.expand_as(out), out)
         return out

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, kernel, parts_for, share, sum_parts
+from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, empty, kernel, parts_for, share, sum_parts
 from sparsekt.kernels.cpu.product import product, product_transposed, rows_from
 from sparsekt.kernels.cpu.simd import LANES, address, dropped, load_first, maximum, store_first, where
 
@@ -72,7 +72,7 @@ class Linear(torch.autograd.Function):
     ) -> Tensor:
         if x.dim() != 2 or x.shape[1] != len(weight):  # the kernel does not check
             raise ValueError(f"Cannot multiply shapes {tuple(x.shape)} and {tuple(weight.shape)}.")
-        out = torch.empty(len(x), weight.shape[1])
+        out = empty(len(x), weight.shape[1])
         ctx.save_for_backward(x, weight, out if relu else ABSENT[2])
         ctx.options, ctx.parts = (int(relu), float(dropout), draw_seed(dropout)), parts_for(len(x) * weight.numel())
         layer = weight, ABSENT[1] if bias is None else bias
@@ -83,8 +83,8 @@ class Linear(torch.autograd.Function):
     def backward(ctx: Any, d_out: Tensor) -> tuple:
         x, weight, out = ctx.saved_tensors
         needed = ctx.needs_input_grad
-        d_x = torch.empty(x.shape) if needed[0] else ABSENT[2]
-        d_onto = torch.empty(d_out.shape) if needed[3] else ABSENT[2]
+        d_x = empty(*x.shape) if needed[0] else ABSENT[2]
+        d_onto = empty(*d_out.shape) if needed[3] else ABSENT[2]
         d_layer = torch.zeros(ctx.parts, len(weight) + 1, weight.shape[1])
         _backward(ctx.parts, (x, weight.T, out), ctx.options, d_out, (d_x, d_layer, d_onto))
         d_layer = sum_parts(d_layer)

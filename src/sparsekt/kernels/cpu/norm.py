@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, kernel, parts_for, share, sum_parts
+from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, empty, kernel, parts_for, share, sum_parts
 from sparsekt.kernels.cpu.simd import LANES, address, dropped, full, load_first, store_first, total
 from sparsekt.kernels.rules import EPSILON
 
@@ -27,7 +27,7 @@ class Dropout(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple:
-        d_x = torch.empty(d_out.shape)
+        d_x = empty(*d_out.shape)
         _drop(parts_for(8 * d_x.numel()), d_out.reshape(-1), *ctx.options, d_x.view(-1))
         return d_x, None
 
@@ -88,8 +88,8 @@ class AddNorm(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, residual: Tensor | None, gain: Tensor, shift: Tensor, rate: float) -> Tensor:
         if not gain.shape == shift.shape == x.shape[1:]:  # the kernel does not check
             raise ValueError(f"A norm of width {len(gain)} does not fit shape {tuple(x.shape)}.")
-        out, scales = torch.empty(x.shape), torch.empty(len(x))
-        normal = out if torch.is_inference_mode_enabled() else torch.empty(x.shape)
+        out, scales = empty(*x.shape), empty(len(x))
+        normal = out if torch.is_inference_mode_enabled() else empty(*x.shape)
         ctx.save_for_backward(normal, scales, gain)
         ctx.options, ctx.parts = (float(rate), draw_seed(rate)), parts_for(16 * x.numel())
         inputs = x, ABSENT[2] if residual is None else residual.expand_as(x), gain, shift
@@ -98,7 +98,7 @@ class AddNorm(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple:
-        d_x, d_sum = torch.empty(d_out.shape), torch.empty(d_out.shape)
+        d_x, d_sum = empty(*d_out.shape), empty(*d_out.shape)
         d_layer = torch.zeros(ctx.parts, 2, d_out.shape[1])
         _backward(ctx.parts, ctx.saved_tensors, *ctx.options, (d_out, d_x, d_sum, d_layer))
         return d_x, d_sum if ctx.needs_input_grad[1] else None, *sum_parts(d_layer), None

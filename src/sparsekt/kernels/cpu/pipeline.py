@@ -7,7 +7,7 @@ it. Here that happens once, in the function that Python calls: the entry.
 from types import SimpleNamespace
 from typing import Any
 
-from llvmlite.binding import Linkage
+from llvmlite.binding import Linkage, create_pass_builder, create_pipeline_tuning_options
 from numba import config, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -39,13 +39,23 @@ class _EntryLibrary(_Library):
     """Each helper that was linked in, Numba's own included, becomes private to it."""
 
     def _optimize_final_module(self) -> None:
-        # Each round ends by pruning reference counts, and a loop that still has some is not vectorised.
-        for options in {"opt": min(config.OPT, 1), "loop_vectorize": False}, {}:
-            passes, builder = self._codegen._module_pass_manager(**options)
-            passes.run(self._final_module, builder)
+        for function in self.get_defined_functions():  # this unrolls the loops of a fixed length
+            builder = self._builder(min(config.OPT, 1), unroll=True)
+            passes = builder.getFunctionPassManager()
+            passes.add_refprune_pass()
+            passes.run(function, builder)
+        builder = self._builder(config.OPT, unroll=False)  # unrolling the others takes long and gains nothing
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
         for function in self.get_defined_functions():
             if function.linkage == Linkage.linkonce_odr:  # "any function of this name will do"
                 function.linkage = Linkage.internal
+
+    def _builder(self, level: int, unroll: bool) -> Any:
+        tuning = create_pipeline_tuning_options(speed_level=level)
+        tuning.loop_unrolling, tuning.loop_vectorization, tuning.slp_vectorization = unroll, True, False
+        return create_pass_builder(self._codegen._tm, tuning)
 
 
 @register_pass(mutates_CFG=False, analysis_only=True)

@@ -19,7 +19,7 @@ from sparsekt.kernels.cpu.cells import (
     row_of,
 )
 from sparsekt.kernels.cpu.compiling import compiled
-from sparsekt.kernels.cpu.launch import ABSENT, Array, kernel, parts_for
+from sparsekt.kernels.cpu.launch import ABSENT, Array, empty, kernel, parts_for
 from sparsekt.kernels.cpu.linear import layer_gradients
 from sparsekt.kernels.cpu.product import product, row_at, rows_from
 
@@ -94,10 +94,10 @@ class Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, layer: Tensor, state: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
         width = len(layer) - 1
-        out, state = torch.empty(len(x), width), state.clone(memory_format=torch.contiguous_format)
+        out, state = empty(len(x), width), state.clone(memory_format=torch.contiguous_format)
         before = saved = ABSENT[2]
         if not torch.is_inference_mode_enabled():
-            before, saved = torch.empty(len(x), width), torch.empty(len(x), SAVED * width)
+            before, saved = empty(len(x), width), empty(len(x), SAVED * width)
         ctx.save_for_backward(layer, before, saved)
         ctx.plan, ctx.parts = (offsets, longest_first(offsets)), parts_for(len(x) * layer.numel())
         _forward(ctx.parts, ctx.plan, x, layer, state, (out, before, saved))
@@ -106,7 +106,7 @@ class Recurrence(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out: Tensor, d_state: Tensor) -> tuple:
         layer, before, saved = ctx.saved_tensors
-        d_x, d_state = torch.empty(len(d_out), layer.shape[1]), d_state.clone(memory_format=torch.contiguous_format)
-        d_hidden = d_x if d_state.shape[1] > d_out.shape[1] else torch.empty(d_x.shape)  # an LSTM's are the same
+        d_x, d_state = empty(len(d_out), layer.shape[1]), d_state.clone(memory_format=torch.contiguous_format)
+        d_hidden = d_x if d_state.shape[1] > d_out.shape[1] else empty(*d_x.shape)  # an LSTM's are the same
         _backward(ctx.parts, ctx.plan, layer[:-1].T, saved, (d_out, d_state, d_x, d_hidden))
         return d_x, layer_gradients(before, d_hidden), d_state, None

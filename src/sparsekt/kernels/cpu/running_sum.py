@@ -1,10 +1,9 @@
 """Running sums that restart with each sequence."""
 
-import torch
 from torch import Tensor
 
 from sparsekt.kernels.cpu.cells import add, copy
-from sparsekt.kernels.cpu.launch import Array, kernel, parts_for
+from sparsekt.kernels.cpu.launch import Array, empty, kernel, parts_for
 from sparsekt.kernels.cpu.product import row_at
 
 
@@ -20,6 +19,6 @@ def _sum(part: int, parts: int, x: Array, offsets: Array, decay: float, directio
 
 
 def sum_along(x: Tensor, offsets: Tensor, decay: float, reverse: bool) -> Tensor:
-    out = torch.empty(x.shape)
+    out = empty(*x.shape)
     _sum(parts_for(8 * x.numel()), x, offsets, float(decay), -1 if reverse else 1, out)
     return out

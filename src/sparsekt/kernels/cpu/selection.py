@@ -12,6 +12,7 @@ from sparsekt.kernels.cpu.simd import (
     Vector,
     any_lane,
     exp,
+    exp_near_zero,
     full,
     load,
     maximum,
@@ -52,6 +53,16 @@ def softmax(out: Pointer, score: Pointer, end: int) -> None:
 
 
 @compiled
+def _score_or_none(score: Pointer, at: int, end: int) -> Vector:
+    return load(score, at) if at < end else full(-math.inf)
+
+
+@compiled
+def _ordered(first: Vector, second: Vector) -> tuple[Vector, Vector]:
+    return maximum(first, second), minimum(first, second)
+
+
+@compiled
 def _topk_threshold(score: Pointer, end: int, k: int, best: Pointer) -> Vector:
     """The k-th largest score, by passing each score down a sorted list of the best so far."""
     if k * LANES >= end:
@@ -59,13 +70,16 @@ def _topk_threshold(score: Pointer, end: int, k: int, best: Pointer) -> Vector:
     for rank in range(0, k * LANES, LANES):
         store(best, rank, full(-math.inf))
     runner_up = full(-math.inf)
-    for at in range(0, end, LANES):
-        value = load(score, at)
+    for at in range(0, end, 4 * LANES):  # four at a time, as moving the list costs more than comparing with it
+        a, b = load(score, at), _score_or_none(score, at + LANES, end)
+        c, d = _score_or_none(score, at + 2 * LANES, end), _score_or_none(score, at + 3 * LANES, end)
         for rank in range(0, k * LANES, LANES):
-            holder = load(best, rank)
-            store(best, rank, maximum(holder, value))
-            value = minimum(holder, value)
-        runner_up = maximum(runner_up, value)
+            holder, a = _ordered(load(best, rank), a)
+            holder, b = _ordered(holder, b)
+            holder, c = _ordered(holder, c)
+            holder, d = _ordered(holder, d)
+            store(best, rank, holder)
+        runner_up = maximum(maximum(runner_up, maximum(a, b)), maximum(c, d))
     return where(runner_up == -math.inf, KEEP_ALL, load(best, (k - 1) * LANES))
 
 
@@ -150,7 +164,8 @@ def weigh(buffers: tuple, end: int, rule: tuple[int, float], saved_threshold: Po
         threshold = load(saved_threshold, 0)
         for at in range(0, end, LANES):
             share = load(probability, at)
-            kept = where(threshold == KEEP_ALL, share, where(load(score, at) >= threshold, exp(share), 0.0))
+            root = exp_near_zero(0.5 * share - 0.25)  # its square is exp(share), times a constant that cancels
+            kept = where(threshold == KEEP_ALL, share, where(load(score, at) >= threshold, root * root, 0.0))
             store(weight, at, kept)
             mass += kept
         _normalise(weight, end, mass)

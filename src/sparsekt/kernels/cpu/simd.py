@@ -213,14 +213,19 @@ _ROUNDER = 1.5 * 2**23 + 127  # adding it leaves the nearest integer, plus the e
 
 
 @compiled
+def exp_near_zero(r: Vector) -> Vector:
+    """For |r| <= ln 2 / 2."""
+    return 1.0 + r * (1.0 + r * (0.5 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+
+
+@compiled
 def exp(x: Vector) -> Vector:
     """To about 2e-7. Exactly 0 below -60, which keeps slow subnormal numbers out of later products."""
     bounded = minimum(maximum(x, -60.0), 87.0)
     rounded = bounded * 1.44269504 + _ROUNDER
     power = rounded - _ROUNDER
-    r = bounded - power * 0.693359375 + power * 2.12194440e-4  # ln 2 in two parts; |r| <= ln 2 / 2
-    series = 1.0 + r * (1.0 + r * (0.5 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
-    return where(x < -60.0, 0.0, series * _lowest_bits_as_exponent(rounded))
+    r = bounded - power * 0.693359375 + power * 2.12194440e-4  # ln 2 in two parts
+    return where(x < -60.0, 0.0, exp_near_zero(r) * _lowest_bits_as_exponent(rounded))
 
 
 @compiled
