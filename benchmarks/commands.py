@@ -28,13 +28,13 @@ LOGS = {
     "long": (1000, 50_000, 240, 12),  # and one more student, with LONG answers
 }
 LONG, STUDENT, QUESTION = 25_000, "longest", "q1"
-NEW_SHARE = 0.02  # of the answers, the latest, for `update`
+PERIODS = 5  # in a replay
 POSTED = 20_000  # answers at most, in a request that brings a log
 RECORDED = 20  # answers in a request to the store
 
 
 def write_inputs(name, kept):
-    """The log, the same before its latest answers, and its question bank."""
+    """The log, its question bank, an experiment on it, and the period of a replay."""
     import pandas as pd
 
     from sparsekt.reading.write import write_table
@@ -44,7 +44,7 @@ def write_inputs(name, kept):
         frame = pd.concat([frame, sparsekt.simulate(1, LONG, *LOGS[name][2:]).answers.assign(student="long")])
     longest = frame.student == frame.student.value_counts().idxmax()
     frame = frame.assign(student=frame.student.astype("str").mask(longest, STUDENT))
-    write_table(frame[frame.timestamp <= frame.timestamp.quantile(1 - NEW_SHARE)], kept / "earlier.csv")
+    (kept / "period.txt").write_text(f"{(frame.timestamp.max() - frame.timestamp.min()).days // PERIODS + 1}d")
     write_table(frame[["question", "concepts"]].drop_duplicates("question"), kept / "bank.csv")
     (kept / "paper.toml").write_text('folds = [0, 1]\n[logs.log]\npath = "log.csv"\n[models.elo]\n')
     write_table(frame, kept / "log.csv")
@@ -56,19 +56,19 @@ def jobs(kept, out, epochs):
     table, page, other, store = out / "out.parquet", out / "out.html", out / "other.skt", f"sqlite:///{kept}/store.db"
     both, to_table, student = (model, path), (model, path, "--out", table), ("--student", STUDENT)
     runs, quiet = ("--workers", "1", "--out"), {"workers": 1, "progress": False}
-    classical = ["elo", "bkt", "best-lr"]
+    classical, period = ["elo", "bkt", "best-lr"], (kept / "period.txt").read_text()
     return {
         "inspect": ([path], lambda *_: sparsekt.inspect(path)),
         "convert": ([path, "--out", table], lambda *_: sparsekt.convert(path, table)),
         "init": (["--questions", bank, "--out", other], lambda *_: sparsekt.init(questions=bank, out=other)),
         "train": (
-            [kept / "earlier.csv", "--out", model, "--epochs", str(epochs)],
+            [path, "--out", model, "--epochs", str(epochs)],
             lambda log, _: sparsekt.train(log, epochs=epochs, progress=False),
         ),
         "update": ([*both, "--out", other], lambda log, tracer: tracer.update(log)),
         "evaluate": (both, lambda log, tracer: tracer.evaluate(log)),
         "evaluate --by concept": (both, lambda log, tracer: tracer.evaluate(log, by="concept")),
-        "evaluate --update-every 1w": (both, lambda log, tracer: tracer.evaluate(log, update_every="1w")),
+        "evaluate --update-every": ([period, *both], lambda log, tracer: tracer.evaluate(log, update_every=period)),
         "evaluate --observed 0.5": (both, lambda log, tracer: tracer.evaluate(log, observed=0.5)),
         "predict": (to_table, lambda log, tracer: tracer.predict(log)),
         "mastery": (to_table, lambda log, tracer: tracer.mastery(log)),
