@@ -9,7 +9,7 @@ from torch import Tensor
 from sparsekt.errors import InputError, unknown_name
 
 SWITCH = "SPARSEKT_KERNELS"
-_CHOICES = "auto", "plain", "triton"
+_CHOICES = "auto", "float32", "plain", "triton"
 
 
 def _choice() -> str:
@@ -22,6 +22,11 @@ def _choice() -> str:
 def uses_numba(x: Tensor) -> bool:
     """Whether the kernels in `cpu/` take x."""
     return x.is_cpu and x.dtype == torch.float32 and _choice() != "plain" and not uses_triton(x)
+
+
+def may_round() -> bool:
+    """Whether training may multiply in bfloat16, on a processor that is quicker so."""
+    return _choice() != "float32"
 
 
 def uses_triton(x: Tensor) -> bool:

@@ -10,6 +10,8 @@ from torch import Tensor
 from sparsekt.data.batch import Batch, make_batch
 from sparsekt.data.history import History
 from sparsekt.data.sequences import Sequences
+from sparsekt.kernels.choice import may_round
+from sparsekt.kernels.cpu.rounded import rounding
 from sparsekt.kernels.ranges import sequences_up_to
 from sparsekt.training.optimizer import FlatOptimizer, Optimizer
 from sparsekt.training.resident import Resident, Shape, plan_batch
@@ -30,7 +32,8 @@ class Stepper:
         return (partial(self.learn_from, make_batch(self.train, group, hide).to(self.device)) for group in groups)
 
     def learn_from(self, batch: Batch) -> None:
-        loss = self.optimizer.model.loss(batch)
+        with rounding(may_round()):
+            loss = self.optimizer.model.loss(batch)
         loss.backward()
         self.optimizer.step()
         self.loss += loss.detach()

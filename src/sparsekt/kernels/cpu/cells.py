@@ -20,6 +20,15 @@ def longest_first(offsets: Tensor) -> Tensor:
 
 
 @compiled
+def running_at(group: Array, offsets: Array, step: int) -> int:
+    """How many sequences of a group, which is sorted longest first, have a row at this step."""
+    count = 0
+    while count < len(group) and offsets[group[count]] + step < offsets[group[count] + 1]:
+        count += 1
+    return count
+
+
+@compiled
 def sigmoid(x: Vector) -> Vector:
     return 1.0 / (1.0 + exp(0.0 - x))
 
@@ -72,20 +81,20 @@ def affine_backward(d_x: Matrix, x: Matrix, d_out: Matrix, rows: int, layer: tup
 
 
 @compiled
-def _get(x: Pointer, block: int, width: int, at: int) -> Vector:
+def get(x: Pointer, block: int, width: int, at: int) -> Vector:
     """One vector, from column `at` of a row's block. Each block is one width wide, such as a gate."""
     return load_first(x, block * width + at, width - at)
 
 
 @compiled
-def _put(x: Pointer, block: int, width: int, at: int, value: Vector) -> None:
+def put(x: Pointer, block: int, width: int, at: int, value: Vector) -> None:
     store_first(x, block * width + at, value, width - at)
 
 
 @compiled
 def _get_saved(saved: Pointer, width: int, at: int) -> tuple:
-    gates = _get(saved, 0, width, at), _get(saved, 1, width, at), _get(saved, 2, width, at)
-    return gates[0], gates[1], gates[2], _get(saved, 3, width, at), _get(saved, 4, width, at)
+    gates = get(saved, 0, width, at), get(saved, 1, width, at), get(saved, 2, width, at)
+    return gates[0], gates[1], gates[2], get(saved, 3, width, at), get(saved, 4, width, at)
 
 
 @compiled
@@ -94,14 +103,14 @@ def lstm_cell(state: Pointer, x: Pointer, hidden: Pointer, saved: Pointer, width
     for block in range(4):  # short loops, whose rounds the processor can overlap
         slope = full(2.0 if block == 2 else 1.0)  # the cell gate is tanh(x) = 2 sigmoid(2 x) - 1
         for at in range(0, width, LANES):
-            gate = sigmoid(slope * (_get(x, block, width, at) + _get(hidden, block, width, at)))
-            _put(saved, block, width, at, slope * gate - (slope - 1.0))
+            gate = sigmoid(slope * (get(x, block, width, at) + get(hidden, block, width, at)))
+            put(saved, block, width, at, slope * gate - (slope - 1.0))
     copy(advance(saved, 4 * width), advance(state, width), width)
     for at in range(0, width, LANES):
         input_gate, forget_gate, cell_gate, output_gate, previous = _get_saved(saved, width, at)
         cell = forget_gate * previous + input_gate * cell_gate
-        _put(state, 0, width, at, output_gate * tanh(cell))
-        _put(state, 1, width, at, cell)
+        put(state, 0, width, at, output_gate * tanh(cell))
+        put(state, 1, width, at, cell)
 
 
 @compiled
@@ -109,11 +118,11 @@ def lstm_cell_backward(d_state: Pointer, d_x: Pointer, d_hidden: Pointer, saved:
     """Move `d_state` one step back. The caller adds the part that flows through `d_hidden`, the projected h."""
     for at in range(0, width, LANES):
         input_gate, forget_gate, cell_gate, output_gate, previous = _get_saved(saved, width, at)
-        d_h = _get(d_state, 0, width, at)
+        d_h = get(d_state, 0, width, at)
         squashed = tanh(forget_gate * previous + input_gate * cell_gate)
-        d_cell = _get(d_state, 1, width, at) + d_h * output_gate * (1.0 - squashed * squashed)
-        _put(d_state, 0, width, at, d_h * 0.0)
-        _put(d_state, 1, width, at, d_cell * forget_gate)
+        d_cell = get(d_state, 1, width, at) + d_h * output_gate * (1.0 - squashed * squashed)
+        put(d_state, 0, width, at, d_h * 0.0)
+        put(d_state, 1, width, at, d_cell * forget_gate)
         gradients = (
             d_cell * cell_gate * input_gate * (1.0 - input_gate),
             d_cell * previous * forget_gate * (1.0 - forget_gate),
@@ -121,36 +130,36 @@ def lstm_cell_backward(d_state: Pointer, d_x: Pointer, d_hidden: Pointer, saved:
             d_h * squashed * output_gate * (1.0 - output_gate),
         )
         for block in range(4):
-            _put(d_x, block, width, at, gradients[block])
-            _put(d_hidden, block, width, at, gradients[block])
+            put(d_x, block, width, at, gradients[block])
+            put(d_hidden, block, width, at, gradients[block])
 
 
 @compiled
 def gru_cell(state: Pointer, x: Pointer, hidden: Pointer, saved: Pointer, width: int) -> None:
     """Update `state`, which is h, from the projected input and the projected h."""
     for at in range(0, width, LANES):
-        reset = sigmoid(_get(x, 0, width, at) + _get(hidden, 0, width, at))
-        update = sigmoid(_get(x, 1, width, at) + _get(hidden, 1, width, at))
-        from_hidden, previous = _get(hidden, 2, width, at), _get(state, 0, width, at)
-        candidate = tanh(_get(x, 2, width, at) + reset * from_hidden)
-        _put(state, 0, width, at, candidate + update * (previous - candidate))
+        reset = sigmoid(get(x, 0, width, at) + get(hidden, 0, width, at))
+        update = sigmoid(get(x, 1, width, at) + get(hidden, 1, width, at))
+        from_hidden, previous = get(hidden, 2, width, at), get(state, 0, width, at)
+        candidate = tanh(get(x, 2, width, at) + reset * from_hidden)
+        put(state, 0, width, at, candidate + update * (previous - candidate))
         kept = (reset, update, candidate, from_hidden, previous)
         for block in range(SAVED):
-            _put(saved, block, width, at, kept[block])
+            put(saved, block, width, at, kept[block])
 
 
 @compiled
 def gru_cell_backward(d_state: Pointer, d_x: Pointer, d_hidden: Pointer, saved: Pointer, width: int) -> None:
     for at in range(0, width, LANES):
         reset, update, candidate, from_hidden, previous = _get_saved(saved, width, at)
-        d_h = _get(d_state, 0, width, at)
+        d_h = get(d_state, 0, width, at)
         d_candidate = d_h * (1.0 - update) * (1.0 - candidate * candidate)
         gradients = (
             d_candidate * from_hidden * reset * (1.0 - reset),
             d_h * (previous - candidate) * update * (1.0 - update),
             d_candidate,
         )
-        _put(d_state, 0, width, at, d_h * update)
+        put(d_state, 0, width, at, d_h * update)
         for block in range(3):
-            _put(d_x, block, width, at, gradients[block])
-            _put(d_hidden, block, width, at, gradients[block] if block < 2 else d_candidate * reset)
+            put(d_x, block, width, at, gradients[block])
+            put(d_hidden, block, width, at, gradients[block] if block < 2 else d_candidate * reset)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, empty, kernel, parts_for, share, sum_parts
-from sparsekt.kernels.cpu.product import product, product_transposed, rows_from
+from sparsekt.kernels.cpu.product import rows_from
+from sparsekt.kernels.cpu.rounded import add_transposed, as_factor, multiply, rounds
 from sparsekt.kernels.cpu.simd import LANES, address, dropped, load_first, maximum, store_first, where
 
 _BLOCK = 96
@@ -15,13 +16,13 @@ _BLOCK = 96
 
 @kernel
 def _forward(part: int, parts: int, x: Array, layer: tuple, onto: Array, options: tuple, out: Array) -> None:
-    (weight, bias), (relu, dropout, seed) = layer, options
-    inputs, outputs = weight.shape
+    (weight, bias), (relu, dropout, seed, rounded) = layer, options
+    (inputs, outputs), factor = weight.shape, as_factor(weight, rounded)
     start, stop = share(len(x), part, parts)
     for first in range(start, stop, _BLOCK):
         rows = min(_BLOCK, stop - first)
         target, source = rows_from(out, first, 0), rows_from(x, first, 0)
-        product(target, source, rows_from(weight, 0, 0), (rows, inputs, outputs), False)
+        multiply(target, source, factor, (rows, inputs, outputs), False)
         for row in range(first, first + rows):
             for column in range(0, outputs, LANES):
                 at, left = row * outputs + column, outputs - column
@@ -35,10 +36,10 @@ def _forward(part: int, parts: int, x: Array, layer: tuple, onto: Array, options
 
 @kernel
 def _backward(part: int, parts: int, saved: tuple, options: tuple, d_out: Array, gradients: tuple) -> None:
-    (x, transposed, out), (relu, dropout, seed) = saved, options
+    (x, transposed, out), (relu, dropout, seed, rounded) = saved, options
     d_x, d_layer, d_onto = gradients  # d_layer is (parts, inputs + 1, outputs); its last row is the bias
     inputs, outputs = x.shape[1], d_out.shape[1]
-    block = np.empty((_BLOCK, outputs), np.float32)
+    block, factor = np.empty((_BLOCK, outputs), np.float32), as_factor(transposed, rounded)
     d_weight, d_bias = rows_from(d_layer[part], 0, 0), address(d_layer[part, inputs])
     start, stop = share(len(x), part, parts)
     for first in range(start, stop, _BLOCK):
@@ -52,16 +53,16 @@ def _backward(part: int, parts: int, saved: tuple, options: tuple, d_out: Array,
                     gradient = where(load_first(address(out), at, left) > 0.0, gradient, 0.0)
                 store_first(d_sum[0], row * outputs + column, gradient, left)
                 store_first(d_bias, column, load_first(d_bias, column, left) + gradient, left)
-        product_transposed(d_weight, rows_from(x, first, 0), d_sum, (inputs, rows, outputs), True)
+        add_transposed(d_weight, rows_from(x, first, 0), d_sum, (inputs, rows, outputs), rounded)
         if len(d_x):
-            product(rows_from(d_x, first, 0), d_sum, rows_from(transposed, 0, 0), (rows, outputs, inputs), False)
+            multiply(rows_from(d_x, first, 0), d_sum, factor, (rows, outputs, inputs), False)
 
 
-def layer_gradients(x: Tensor, d_out: Tensor) -> Tensor:
+def layer_gradients(x: Tensor, d_out: Tensor, rounded: int = 0) -> Tensor:
     """The gradient of a plain linear layer: (inputs + 1, outputs), with the bias last."""
     parts = parts_for(x.numel() * d_out.shape[1])
     d_layer = torch.zeros(parts, x.shape[1] + 1, d_out.shape[1])
-    _backward(parts, (x, ABSENT[2], ABSENT[2]), (0, 0.0, 0), d_out, (ABSENT[2], d_layer, ABSENT[2]))
+    _backward(parts, (x, ABSENT[2], ABSENT[2]), (0, 0.0, 0, rounded), d_out, (ABSENT[2], d_layer, ABSENT[2]))
     return sum_parts(d_layer)
 
 
@@ -74,7 +75,8 @@ class Linear(torch.autograd.Function):
             raise ValueError(f"Cannot multiply shapes {tuple(x.shape)} and {tuple(weight.shape)}.")
         out = empty(len(x), weight.shape[1])
         ctx.save_for_backward(x, weight, out if relu else ABSENT[2])
-        ctx.options, ctx.parts = (int(relu), float(dropout), draw_seed(dropout)), parts_for(len(x) * weight.numel())
+        ctx.options = int(relu), float(dropout), draw_seed(dropout), rounds(len(x), weight)
+        ctx.parts = parts_for(len(x) * weight.numel())
         layer = weight, ABSENT[1] if bias is None else bias
         _forward(ctx.parts, x, layer, ABSENT[2] if onto is None else onto.expand_as(out), ctx.options, out)
         return out

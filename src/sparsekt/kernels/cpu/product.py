@@ -9,11 +9,22 @@ from numba.extending import intrinsic
 
 from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.launch import Array
-from sparsekt.kernels.cpu.simd import FUSE, LANES, Pointer, address, advance, emit_load, emit_store, load, repeat, store
+from sparsekt.kernels.cpu.simd import (
+    LANES,
+    Pointer,
+    address,
+    advance,
+    emit_add_product,
+    emit_load,
+    emit_store,
+    load,
+    repeat,
+    store,
+)
 
 Matrix = tuple[Pointer, int]  # the first element, and the distance between rows
 
-_WIDE = 2 * LANES
+WIDE = 2 * LANES
 # The rows of each tile. The tall one fills the registers, with room for operands; the others have the eight sums
 # that keep two multipliers busy.
 _TALL, _LOW, _NARROW = 8 if LANES == 16 else 6, 4, 8
@@ -32,26 +43,27 @@ def row_at(array: Array, row: int) -> Pointer:
     return advance(address(array), row * array.shape[1])
 
 
-def _register_tile(height: int, lanes: int, ragged: bool = False) -> Any:
+def register_tile(height: int, lanes: int, ragged: bool = False, pairs: bool = False) -> Any:
     """The product for up to `height` rows and one vector of columns, whose sums stay in registers.
 
     It returns `height`. It is written in LLVM's terms, as Numba cannot keep a list of sums in registers.
+    With `pairs`, both factors are words from `paired`, and the right one is padded to a whole vector.
     """
     vector = ir.VectorType(ir.FloatType(), lanes)
 
     def generate(_: Any, to: ir.IRBuilder, __: Any, values: list) -> ir.Value:
         out, a, a_step, b, shape, add = values
         (z, z_row), (x, x_row), (y, y_row), (rows, depth, columns) = (unpack_tuple(to, t) for t in (out, a, b, shape))
-        count, last = columns if ragged else None, to.sub(rows, rows.type(1))
+        count, last = columns if ragged or pairs else None, to.sub(rows, rows.type(1))
         # Rows past the last repeat it, and are not stored.
         numbers = [to.select(to.icmp_signed("<", rows.type(n), rows), rows.type(n), last) for n in range(height)]
         starts = [to.gep(x, [to.mul(number, x_row)]) for number in numbers]
         sums = [alloca_once_value(to, vector(None)) for _ in numbers]
         with for_range(to, depth) as step:
-            factors = emit_load(to, vector, y, to.mul(step.index, y_row), count)
+            factors = emit_load(to, vector, y, to.mul(step.index, y_row), count if ragged else None)
             for start, total in zip(starts, sums, strict=True):
                 factor = repeat(to, to.load(to.gep(start, [to.mul(step.index, a_step)])), lanes)
-                to.store(to.fadd(to.load(total), to.fmul(factor, factors, flags=FUSE), flags=FUSE), total)
+                to.store(emit_add_product(to, to.load(total), factor, factors, pairs), total)
         for number, total in enumerate(sums):
             with to.if_then(to.icmp_signed("<", rows.type(number), rows), likely=True):
                 at = to.mul(rows.type(number), z_row)
@@ -63,8 +75,8 @@ def _register_tile(height: int, lanes: int, ragged: bool = False) -> Any:
     return intrinsic(lambda _, out, a, a_step, b, shape, add: (types.intp(out, a, a_step, b, shape, add), generate))
 
 
-_wide_tile, _low_tile = _register_tile(_TALL, _WIDE), _register_tile(_LOW, _WIDE)
-_narrow_tile, _ragged_tile = _register_tile(_NARROW, LANES), _register_tile(_NARROW, LANES, ragged=True)
+_wide_tile, _low_tile = register_tile(_TALL, WIDE), register_tile(_LOW, WIDE)
+_narrow_tile, _ragged_tile = register_tile(_NARROW, LANES), register_tile(_NARROW, LANES, ragged=True)
 
 
 @intrinsic
@@ -83,13 +95,13 @@ def _on_stack(_: Any) -> tuple:
 def _product(out: Matrix, a: Matrix, a_step: int, b: Matrix, shape: tuple[int, int, int], add: bool) -> None:
     (rows, depth, columns), column, packed = shape, 0, _on_stack()
     while column < columns:
-        width = _WIDE if columns - column >= _WIDE else min(LANES, columns - column)
+        width = WIDE if columns - column >= WIDE else min(LANES, columns - column)
         panel, stride, row = advance(b[0], column), b[1], 0
-        if width == _WIDE and rows >= _WORTH_PACKING and depth * _WIDE <= _PANEL:
+        if width == WIDE and rows >= _WORTH_PACKING and depth * WIDE <= _PANEL:
             for step in range(depth):  # rows that lie a power of two apart would push each other out of the cache
-                store(packed, step * _WIDE, load(panel, step * stride))
-                store(packed, step * _WIDE + LANES, load(panel, step * stride + LANES))
-            panel, stride = packed, _WIDE
+                store(packed, step * WIDE, load(panel, step * stride))
+                store(packed, step * WIDE + LANES, load(panel, step * stride + LANES))
+            panel, stride = packed, WIDE
         while row < rows:
             target, strip = (advance(out[0], row * out[1] + column), out[1]), (advance(a[0], row * a[1]), a[1])
             left = rows - row

@@ -9,7 +9,6 @@ from torch import Tensor
 from sparsekt.kernels.cpu.cells import (
     SAVED,
     add,
-    affine,
     copy,
     gru_cell,
     gru_cell_backward,
@@ -17,28 +16,21 @@ from sparsekt.kernels.cpu.cells import (
     lstm_cell,
     lstm_cell_backward,
     row_of,
+    running_at,
 )
-from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.launch import ABSENT, Array, empty, kernel, parts_for
 from sparsekt.kernels.cpu.linear import layer_gradients
-from sparsekt.kernels.cpu.product import product, row_at, rows_from
+from sparsekt.kernels.cpu.product import row_at, rows_from
+from sparsekt.kernels.cpu.rounded import as_factor, multiply, rounds
 
 _GROUP = 32  # sequences that step together
 
 
-@compiled
-def _running(group: Array, offsets: Array, step: int) -> int:
-    """How many sequences of a group, which is sorted longest first, have a row at this step."""
-    count = 0
-    while count < len(group) and offsets[group[count]] + step < offsets[group[count] + 1]:
-        count += 1
-    return count
-
-
 @kernel
 def _forward(part: int, parts: int, plan: tuple, x: Array, layer: Array, states: Array, outputs: tuple) -> None:
-    (offsets, order), (out, before, saved) = plan, outputs
-    width, state_width = out.shape[1], states.shape[1]
+    (offsets, order, rounded), (out, before, saved) = plan, outputs
+    width, state_width, gates = out.shape[1], states.shape[1], x.shape[1]
+    factor = as_factor(layer[:width], rounded)
     work = np.empty((_GROUP, (2 + 4 + SAVED) * width), np.float32)
     mine = order[part::parts]
     for first in range(0, len(mine), _GROUP):
@@ -47,11 +39,12 @@ def _forward(part: int, parts: int, plan: tuple, x: Array, layer: Array, states:
         for lane in range(len(group)):
             copy(row_of(state, lane), row_at(states, group[lane]), state_width)
         for step in range(offsets[group[0] + 1] - offsets[group[0]]):
-            running = _running(group, offsets, step)
-            affine(hidden, state, layer, running)
+            running = running_at(group, offsets, step)
+            multiply(hidden, state, factor, (running, width, gates), False)
             for lane in range(running):
                 row, h = offsets[group[lane]] + step, row_of(state, lane)
                 keep = row_at(saved, row) if len(saved) else spare[0]
+                add(row_of(hidden, lane), row_at(layer, width), gates, 1.0)
                 if len(saved):
                     copy(row_at(before, row), h, width)
                 if state_width > width:
@@ -65,9 +58,9 @@ def _forward(part: int, parts: int, plan: tuple, x: Array, layer: Array, states:
 
 @kernel
 def _backward(part: int, parts: int, plan: tuple, transposed: Array, saved: Array, gradients: tuple) -> None:
-    (offsets, order), (d_out, d_states, d_x, d_hiddens) = plan, gradients
+    (offsets, order, rounded), (d_out, d_states, d_x, d_hiddens) = plan, gradients
     width, state_width, gates = d_out.shape[1], d_states.shape[1], d_x.shape[1]
-    work = np.empty((_GROUP, (2 + 4) * width), np.float32)
+    work, factor = np.empty((_GROUP, (2 + 4) * width), np.float32), as_factor(transposed, rounded)
     mine = order[part::parts]
     for first in range(0, len(mine), _GROUP):
         group = mine[first : first + _GROUP]
@@ -75,7 +68,7 @@ def _backward(part: int, parts: int, plan: tuple, transposed: Array, saved: Arra
         for lane in range(len(group)):
             copy(row_of(d_state, lane), row_at(d_states, group[lane]), state_width)
         for step in range(offsets[group[0] + 1] - offsets[group[0]] - 1, -1, -1):
-            running = _running(group, offsets, step)
+            running = running_at(group, offsets, step)
             for lane in range(running):
                 row, d_h = offsets[group[lane]] + step, row_of(d_state, lane)
                 d_input, kept = row_at(d_x, row), row_at(saved, row)
@@ -85,7 +78,7 @@ def _backward(part: int, parts: int, plan: tuple, transposed: Array, saved: Arra
                 else:
                     gru_cell_backward(d_h, d_input, row_of(d_hidden, lane), kept, width)
                     copy(row_at(d_hiddens, row), row_of(d_hidden, lane), gates)
-            product(d_state, d_hidden, rows_from(transposed, 0, 0), (running, gates, width), True)
+            multiply(d_state, d_hidden, factor, (running, gates, width), True)
         for lane in range(len(group)):
             copy(row_at(d_states, group[lane]), row_of(d_state, lane), state_width)
 
@@ -99,7 +92,8 @@ class Recurrence(torch.autograd.Function):
         if not torch.is_inference_mode_enabled():
             before, saved = empty(len(x), width), empty(len(x), SAVED * width)
         ctx.save_for_backward(layer, before, saved)
-        ctx.plan, ctx.parts = (offsets, longest_first(offsets)), parts_for(len(x) * layer.numel())
+        ctx.plan = offsets, longest_first(offsets), rounds(len(x), layer)
+        ctx.parts = parts_for(len(x) * layer.numel())
         _forward(ctx.parts, ctx.plan, x, layer, state, (out, before, saved))
         return out, state
 
@@ -109,4 +103,4 @@ class Recurrence(torch.autograd.Function):
         d_x, d_state = empty(len(d_out), layer.shape[1]), d_state.clone(memory_format=torch.contiguous_format)
         d_hidden = d_x if d_state.shape[1] > d_out.shape[1] else empty(*d_x.shape)  # an LSTM's are the same
         _backward(ctx.parts, ctx.plan, layer[:-1].T, saved, (d_out, d_state, d_x, d_hidden))
-        return d_x, layer_gradients(before, d_hidden), d_state, None
+        return d_x, layer_gradients(before, d_hidden, ctx.plan[2]), d_state, None

@@ -24,6 +24,8 @@ Pointer = Any
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _FEATURES else 8
+# Of bfloat16. Intel's processors have the instruction too, but gain nothing by it; only AMD's have SSE4a.
+MULTIPLIES_PAIRS = all(f"+{feature}" in _FEATURES for feature in ("avx512f", "avx512bf16", "sse4a"))
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
@@ -202,6 +204,29 @@ def uniform(_: Any, seed: int, counter: int) -> tuple:
         return to.fmul(to.sitofp(to.lshr(x, _INTS(8)), _FLOATS), _FLOATS(2.0**-24))
 
     return _Lanes(LANES)(types.int64, types.int64), generate
+
+
+@intrinsic
+def paired(_: Any, a: Vector, b: Vector) -> tuple:
+    """Both rounded to bfloat16, in the two halves of each lane."""
+
+    def generate(to: Any, *vectors: Any) -> Any:
+        low, high = (to.add(to.bitcast(each, _INTS), _INTS(0x8000)) for each in vectors)
+        return to.bitcast(to.or_(to.lshr(low, _INTS(16)), to.and_(high, _INTS(-0x10000))), _FLOATS)
+
+    return _lanewise(generate, (a, b))
+
+
+def emit_add_product(to: Any, total: Any, a: Any, b: Any, pairs: bool) -> Any:
+    """The code of total + a b or, for double vectors of `pairs`, of total plus both products in each lane."""
+    if not (pairs and MULTIPLIES_PAIRS):
+        return to.fadd(total, to.fmul(a, b, flags=FUSE), flags=FUSE)
+    halves = []
+    for first in (0, LANES):
+        sums, x, y = (to.shuffle_vector(v, v, _INTS(list(range(first, first + LANES)))) for v in (total, a, b))
+        name = "llvm.x86.avx512bf16.dpbf16ps.512"
+        halves.append(_call(to, name, _FLOATS, sums, to.bitcast(x, _INTS), to.bitcast(y, _INTS)))
+    return to.shuffle_vector(*halves, ir.VectorType(_INT, 2 * LANES)(list(range(2 * LANES))))
 
 
 @intrinsic

@@ -20,8 +20,8 @@ from torch import Tensor, nn
 from sparsekt.data.batch import Batch
 from sparsekt.data.history import UNKNOWN, History
 from sparsekt.data.log import sum_by_concept
-from sparsekt.kernels.dense import drop, embed
-from sparsekt.kernels.steps import Steps
+from sparsekt.kernels.acquiring import feel_and_acquire
+from sparsekt.kernels.dense import embed
 from sparsekt.models.base import Model, Sizes
 from sparsekt.models.layers import Embedding, Linear, dense, uniform
 from sparsekt.models.settings import DROPOUTS, Count, Dropout, Settings, Size, Space
@@ -106,22 +106,8 @@ class DIMKT(Model):
         ids, levels = zip(*kinds, self.concepts(batch.concepts, fold), strict=True)
         x, answer = self.item(torch.cat([*ids, *levels], 1)), self.answer(batch.correct)
         keep = self.keep_from_row(torch.cat([dense(answer), *levels], 1))
-        after = self._states(self.feeling(x), self.acquire_from_answer(answer), keep, batch.offsets)
+        sums = torch.cat([self.feeling(x), keep], 1), self.acquire_from_answer(answer)
+        weights = self.initial, torch.cat([-self.feeling.weight, self.keep_from_state], 1), self.acquire_from_feeling
+        after = feel_and_acquire(*sums, *weights, batch.offsets, self.dropout)
         before = embed(torch.cat([self.initial, after]), batch.at_asked(batch.previous) + 1)
         return torch.linalg.vecdot(batch.at_asked(x), before)
-
-    def _states(self, feel: Tensor, acquire: Tensor, keep: Tensor, offsets: Tensor) -> Tensor:
-        """h after each row, from the parts of the three layers' sums that do not depend on h."""
-        steps, kept = Steps(offsets, len(keep)), drop(torch.ones_like(keep), self.dropout)
-        states = [self.initial.expand(len(offsets) - 1, -1)]
-        for to_feel, to_acquire, to_keep, undropped in steps.split(feel, acquire, keep, kept):
-            h = states[-1][: len(to_keep)]
-            feeling = _gated(to_feel - h @ self.feeling.weight) * undropped
-            acquired = _gated(to_acquire + feeling @ self.acquire_from_feeling)
-            states.append(torch.lerp(acquired, h, (to_keep + h @ self.keep_from_state).sigmoid()))
-        return steps.join(states[1:])
-
-
-def _gated(x: Tensor) -> Tensor:
-    gate, value = x.chunk(2, 1)
-    return gate.sigmoid() * value.tanh()
