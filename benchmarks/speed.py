@@ -31,6 +31,7 @@ from sparsekt.inference.building import build
 from sparsekt.inference.networks import Networks
 from sparsekt.inference.scoring import predict
 from sparsekt.kernels.choice import SWITCH
+from sparsekt.kernels.cpu.buffers import reusing_buffers
 from sparsekt.models.registry import find_model
 from sparsekt.training.loop import prepare, train_epoch
 from sparsekt.training.optimizer import optimizer_for
@@ -90,8 +91,9 @@ def measure(name, options, together, plain):
             predict(Networks([model.eval()]), part, part.answered)
         return (clock() - began) * rows(history) / rows(part)
 
-    seconds_for(sample(history, 0.005))  # warm-up
-    seconds = seconds_for(sample(history, options.share))
+    with reusing_buffers():  # as in training, where only the first batch needs fresh memory
+        seconds_for(sample(history, 0.9 * model.settings.batch_size / len(chunks(history)) if training else 0.005))
+        seconds = seconds_for(sample(history, options.share))
     ours = seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     if together.wait() or plain or name not in (*PEER_SETTINGS, "sparsekt-topk"):  # the peer runs alone
         return *ours, math.nan, math.nan

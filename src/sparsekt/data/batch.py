@@ -81,7 +81,11 @@ class Batch:
 
     def at_asked(self, by_row: Indexable) -> Indexable:
         """The rows of a tensor, or of ranges, that need a prediction."""
-        return by_row if self.asked is None else by_row[self.asked]  # type: ignore[index]
+        if self.asked is None:
+            return by_row
+        if isinstance(by_row, Tensor):  # its gradient is several times as quick as that of indexing
+            return by_row.index_select(0, self.asked)  # type: ignore[return-value]
+        return by_row[self.asked]  # type: ignore[index]
 
     def answers_only(self) -> tuple[Batch, Ranges]:
         """The batch without its unanswered rows, and for each row of this batch its past in that one."""

@@ -11,6 +11,7 @@ from sparsekt.data.batch import Batch, make_batch
 from sparsekt.data.history import History
 from sparsekt.data.log import RowMask
 from sparsekt.data.sequences import Indices, Sequences, windows
+from sparsekt.kernels.cpu.buffers import reusing_buffers
 from sparsekt.models.base import Model
 
 _LARGER_ON_A_GPU = 8  # for fewer launches
@@ -26,6 +27,7 @@ def batches(model: Model, history: History, plans: Iterable[Sequences]) -> Itera
 
 
 @torch.inference_mode()
+@reusing_buffers()
 def run_network(model: Model, history: History, plans: Iterable[Sequences]) -> NDArray[np.float32]:
     """The chance of a right answer in each row of an annotated history, or NaN if no sequence asks for it."""
     probability = np.full(len(history), np.nan, np.float32)

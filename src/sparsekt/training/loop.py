@@ -12,6 +12,7 @@ import torch
 from sparsekt.data.history import ROW_FIELDS, History
 from sparsekt.data.sequences import CHUNK, chunks
 from sparsekt.errors import InputError
+from sparsekt.kernels.cpu.buffers import reusing_buffers
 from sparsekt.metrics import measure
 from sparsekt.models.base import Model
 from sparsekt.models.predictor import Epoch, FitOptions, Validation
@@ -68,6 +69,7 @@ def fit(model: Model, train: History, valid: Validation | None, options: FitOpti
     return epochs
 
 
+@reusing_buffers()
 def optimise(
     model: Model,
     train: History,

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.cells import add, copy, get, longest_first, put, row_of, running_at, sigmoid, tanh
 from sparsekt.kernels.cpu.compiling import compiled
-from sparsekt.kernels.cpu.launch import Array, empty, kernel, parts_for
+from sparsekt.kernels.cpu.launch import Array, kernel, parts_for
 from sparsekt.kernels.cpu.linear import layer_gradients
 from sparsekt.kernels.cpu.product import product, row_at, rows_from
 from sparsekt.kernels.cpu.simd import LANES, Pointer, Vector

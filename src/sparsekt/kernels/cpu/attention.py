@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.cones import cone_scores, cone_scores_backward
-from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, empty, kernel, parts_for
+from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, kernel, parts_for
 from sparsekt.kernels.cpu.product import product, product_transposed, rows_from
 from sparsekt.kernels.cpu.selection import softmax, weigh, weigh_backward
 from sparsekt.kernels.cpu.simd import (
@@ -196,7 +197,7 @@ class Attention(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple:
         queries, keys, values, slope, decay, cone = ctx.saved_tensors
-        gradients = (empty(*queries.shape), keys.new_zeros(keys.shape), values.new_zeros(values.shape))
+        gradients = empty(*queries.shape), empty(*keys.shape).zero_(), empty(*values.shape).zero_()
         d_rate = torch.zeros(ctx.parts, ctx.options[0])
         inputs = (queries, keys, slope, decay, cone, *ctx.options)
         _backward(ctx.parts, inputs, ctx.plan, values, (d_out, *gradients, d_rate))

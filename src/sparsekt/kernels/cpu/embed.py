@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.cells import copy
 from sparsekt.kernels.cpu.compiling import compiled
-from sparsekt.kernels.cpu.launch import ABSENT, Array, empty, kernel, parts_for, share, sum_parts
+from sparsekt.kernels.cpu.launch import ABSENT, Array, kernel, parts_for, share, sum_parts
 from sparsekt.kernels.cpu.product import row_at
 from sparsekt.kernels.cpu.simd import LANES, address, full, load_first, store_first
 
@@ -68,7 +69,7 @@ class Embed(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             # Each thread sums into its own copy of the table, which pays only if the table is small.
             parts = ctx.parts if 4 * ctx.shape[0] < len(d_out) else 1
-            d_tables = torch.zeros(parts, *ctx.shape)
+            d_tables = empty(parts, *ctx.shape).zero_()
             _backward(parts, d_out, ctx.index, d_tables)
             d_table = sum_parts(d_tables)
         return d_table, None, d_out if ctx.needs_input_grad[2] else None

@@ -1,6 +1,5 @@
 """Running a compiled function on PyTorch's tensors, in parts that run side by side."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,6 @@ Array = np.ndarray
 ABSENT = {dimensions: torch.empty((0,) * dimensions) for dimensions in (1, 2, 3)}
 
 _WORK_PER_PART = 1 << 18  # multiplications; fewer take about as long as waking a thread
-_LARGE, _CACHE_LINE = 1 << 20, 16  # floats
 
 
 def kernel(body: Callable[..., None]) -> Callable[..., None]:
@@ -44,17 +42,6 @@ def _as_arrays(arguments: tuple) -> tuple:
         elif type(x) not in (int, float):
             arrays[index] = x.contiguous().numpy()
     return tuple(arrays)
-
-
-def empty(*shape: int) -> Tensor:
-    """Room for a kernel's output. If large it comes from NumPy, which asks Linux for huge pages: fresh ordinary
-    pages can take longer to fault in than the kernel takes to fill them."""
-    size = math.prod(shape)
-    if size < _LARGE:
-        return torch.empty(shape)
-    room = np.empty(size + _CACHE_LINE, np.float32)
-    start = -(room.ctypes.data // room.itemsize) % _CACHE_LINE
-    return torch.from_numpy(room[start : start + size].reshape(shape))
 
 
 def parts_for(work: int) -> int:

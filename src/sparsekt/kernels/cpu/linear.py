@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, empty, kernel, parts_for, share, sum_parts
+from sparsekt.kernels.cpu.buffers import empty
+from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, kernel, parts_for, share, sum_parts
 from sparsekt.kernels.cpu.product import rows_from
 from sparsekt.kernels.cpu.rounded import add_transposed, as_factor, multiply, rounds
 from sparsekt.kernels.cpu.simd import LANES, address, dropped, load_first, maximum, store_first, where

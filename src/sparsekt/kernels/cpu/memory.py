@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.cells import add_first, longest_first
 from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.launch import Array, kernel, parts_for, sum_parts
@@ -78,7 +79,7 @@ def _backward(part: int, parts: int, inputs: tuple, offsets: Array, order: Array
 class Memory(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, address: Tensor, erase: Tensor, add: Tensor, initial: Tensor, offsets: Tensor) -> Tensor:
-        reads = torch.empty(erase.shape)
+        reads = empty(*erase.shape)
         ctx.save_for_backward(address, erase, add, initial)
         ctx.plan, ctx.parts = (offsets, longest_first(offsets)), parts_for(4 * len(reads) * initial.numel())
         _forward(ctx.parts, (address, erase, add, initial), *ctx.plan, reads)
@@ -87,7 +88,7 @@ class Memory(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_reads: Tensor) -> tuple:
         address, erase, add, initial = inputs = ctx.saved_tensors
-        gradients = torch.zeros(address.shape), torch.empty(erase.shape), torch.empty(add.shape)
+        gradients = torch.zeros(address.shape), empty(*erase.shape), empty(*add.shape)
         d_initial = torch.zeros(ctx.parts, *initial.shape)
         _backward(ctx.parts, inputs, *ctx.plan, (d_reads, *gradients, d_initial))
         return *gradients, sum_parts(d_initial), None

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, empty, kernel, parts_for, share, sum_parts
+from sparsekt.kernels.cpu.buffers import empty
+from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, kernel, parts_for, share, sum_parts
 from sparsekt.kernels.cpu.simd import LANES, address, dropped, full, load_first, store_first, total
 from sparsekt.kernels.rules import EPSILON
 

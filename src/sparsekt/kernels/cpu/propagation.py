@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.cells import (
     add,
     add_first,
@@ -251,7 +252,7 @@ class Propagation(torch.autograd.Function):
         *weights: Tensor,
     ) -> tuple[Tensor, Tensor]:
         nodes, width = graph.shape[1], drive.shape[1] // 3
-        states = ABSENT[3] if torch.is_inference_mode_enabled() else torch.empty(len(drive), nodes, width)
+        states = ABSENT[3] if torch.is_inference_mode_enabled() else empty(len(drive), nodes, width)
         ctx.save_for_backward(drive, states, *weights)
         ctx.constants = (concepts, answered, offsets, longest_first(offsets), graph, float(dropout), draw_seed(dropout))
         ctx.parts = parts_for(12 * len(drive) * nodes * width**2)

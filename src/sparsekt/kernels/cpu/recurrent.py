@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.cells import (
     SAVED,
     add,
@@ -18,7 +19,7 @@ from sparsekt.kernels.cpu.cells import (
     row_of,
     running_at,
 )
-from sparsekt.kernels.cpu.launch import ABSENT, Array, empty, kernel, parts_for
+from sparsekt.kernels.cpu.launch import ABSENT, Array, kernel, parts_for
 from sparsekt.kernels.cpu.linear import layer_gradients
 from sparsekt.kernels.cpu.product import row_at, rows_from
 from sparsekt.kernels.cpu.rounded import as_factor, multiply, rounds

@@ -2,8 +2,9 @@
 
 from torch import Tensor
 
+from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.cells import add, copy
-from sparsekt.kernels.cpu.launch import Array, empty, kernel, parts_for
+from sparsekt.kernels.cpu.launch import Array, kernel, parts_for
 from sparsekt.kernels.cpu.product import row_at
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.cells import sigmoid
 from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.launch import Array, kernel, parts_for, share
@@ -57,6 +58,6 @@ class Waviness(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple:
         (logits,) = ctx.saved_tensors
-        d_logits = torch.empty(logits.shape)
+        d_logits = empty(*logits.shape)
         _backward(ctx.parts, logits, *ctx.weights, d_out, d_logits)
         return d_logits, None, None

@@ -128,7 +128,9 @@ class SparseKTAdaptive(Model):
         self.readout = Embedding(sizes.concepts, read, 0.0)
         self.question_readout = Linear(settings.question_width, read).start_from(0.0) if sizes.questions else None
         self.register_load_state_dict_pre_hook(_keep_absent_readouts)
-        if not self.basic:
+        if self.basic:  # it has no readouts, so they stay at zero
+            nn.ModuleList(filter(None, (self.readout, self.question_readout))).requires_grad_(False)
+        else:
             self.register_buffer("untrained", torch.tensor(0))  # answers that updates have brought since it trained
             _copy_into(self.state_dict(), self._pretrained_weights())
 
