@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.cells import add, copy, get, longest_first, put, row_of, running_at, sigmoid, tanh
 from sparsekt.kernels.cpu.compiling import compiled
-from sparsekt.kernels.cpu.launch import Array, kernel, parts_for
+from sparsekt.kernels.cpu.launch import Array, aligned, kernel, parts_for
 from sparsekt.kernels.cpu.linear import layer_gradients
 from sparsekt.kernels.cpu.product import product, row_at, rows_from
 from sparsekt.kernels.cpu.simd import LANES, Pointer, Vector
@@ -35,7 +34,7 @@ def _forward(part: int, parts: int, plan: tuple, weights: tuple, kept: Array, su
     """`sums` arrive with each row's own part, and leave whole."""
     (offsets, order), (initial, from_state, from_feeling), (sensed, gained) = plan, weights, sums
     (out, before, feelings), width = outputs, kept.shape[1]
-    work, mine = np.empty((_GROUP, 7 * width), np.float32), order[part::parts]
+    work, mine = aligned(_GROUP, 7 * width), order[part::parts]
     for first in range(0, len(mine), _GROUP):
         group, state, feeling = mine[first : first + _GROUP], rows_from(work, 0, 0), rows_from(work, 0, width)
         sensing, gaining = rows_from(work, 0, 2 * width), rows_from(work, 0, 5 * width)
@@ -67,7 +66,7 @@ def _forward(part: int, parts: int, plan: tuple, weights: tuple, kept: Array, su
 def _backward(part: int, parts: int, plan: tuple, transposed: tuple, saved: tuple, gradients: tuple) -> None:
     (offsets, order), (to_state, to_feeling), (kept, sensed, gained, before) = plan, transposed, saved
     (d_out, d_sensed, d_gained, d_initial), width = gradients, kept.shape[1]
-    work, mine = np.empty((_GROUP, 7 * width), np.float32), order[part::parts]
+    work, mine = aligned(_GROUP, 7 * width), order[part::parts]
     for first in range(0, len(mine), _GROUP):
         group, d_state, d_feeling = mine[first : first + _GROUP], rows_from(work, 0, 0), rows_from(work, 0, width)
         d_sensing, d_gaining = rows_from(work, 0, 2 * width), rows_from(work, 0, 5 * width)

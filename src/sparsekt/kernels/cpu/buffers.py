@@ -11,7 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_LARGE, _CACHE_LINE = 1 << 18, 16  # floats
+from sparsekt.kernels.cpu.launch import CACHE_LINE
+
+_LARGE = 1 << 18  # floats
 _free: ContextVar[defaultdict[int, list[np.ndarray]]] = ContextVar("free")  # by size
 
 
@@ -32,8 +34,8 @@ def empty(*shape: int) -> Tensor:
         return torch.empty(shape)
     bits = (size - 1).bit_length()  # pages that are never written cost nothing
     spare = [] if free is None else free[bits] or free[bits + 1] or free[bits]
-    room = spare.pop() if spare else np.empty((1 << bits) + _CACHE_LINE, np.float32)
-    start = -(room.ctypes.data // room.itemsize) % _CACHE_LINE
+    room = spare.pop() if spare else np.empty((1 << bits) + CACHE_LINE, np.float32)
+    start = -(room.ctypes.data // room.itemsize) % CACHE_LINE
     array = room[start : start + size].reshape(shape)
     weakref.finalize(array, spare.append, room)
     return torch.from_numpy(array)

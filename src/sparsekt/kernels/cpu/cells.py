@@ -9,7 +9,7 @@ from torch import Tensor
 from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.launch import Array
 from sparsekt.kernels.cpu.product import Matrix, product, product_transposed, rows_from
-from sparsekt.kernels.cpu.simd import LANES, Pointer, Vector, address, advance, exp, full, load_first, store_first
+from sparsekt.kernels.cpu.simd import LANES, Pointer, Vector, address, advance, exp, load_first, store_first
 
 SAVED = 5  # widths that a cell keeps for its backward pass
 
@@ -100,14 +100,15 @@ def _get_saved(saved: Pointer, width: int, at: int) -> tuple:
 @compiled
 def lstm_cell(state: Pointer, x: Pointer, hidden: Pointer, saved: Pointer, width: int) -> None:
     """Update `state`, which is [h; c], from the projected input and the projected h."""
-    for block in range(4):  # short loops, whose rounds the processor can overlap
-        slope = full(2.0 if block == 2 else 1.0)  # the cell gate is tanh(x) = 2 sigmoid(2 x) - 1
-        for at in range(0, width, LANES):
-            gate = sigmoid(slope * (get(x, block, width, at) + get(hidden, block, width, at)))
-            put(saved, block, width, at, slope * gate - (slope - 1.0))
-    copy(advance(saved, 4 * width), advance(state, width), width)
     for at in range(0, width, LANES):
-        input_gate, forget_gate, cell_gate, output_gate, previous = _get_saved(saved, width, at)
+        input_gate = sigmoid(get(x, 0, width, at) + get(hidden, 0, width, at))
+        forget_gate = sigmoid(get(x, 1, width, at) + get(hidden, 1, width, at))
+        cell_gate = tanh(get(x, 2, width, at) + get(hidden, 2, width, at))
+        output_gate = sigmoid(get(x, 3, width, at) + get(hidden, 3, width, at))
+        previous = get(state, 1, width, at)
+        kept = (input_gate, forget_gate, cell_gate, output_gate, previous)
+        for block in range(SAVED):
+            put(saved, block, width, at, kept[block])
         cell = forget_gate * previous + input_gate * cell_gate
         put(state, 0, width, at, output_gate * tanh(cell))
         put(state, 1, width, at, cell)

@@ -15,6 +15,7 @@ Array = np.ndarray
 # Stands in for an optional argument, by number of dimensions, so that a kernel is compiled only once.
 ABSENT = {dimensions: torch.empty((0,) * dimensions) for dimensions in (1, 2, 3)}
 
+CACHE_LINE = 16  # floats
 _WORK_PER_PART = 1 << 18  # multiplications; fewer take about as long as waking a thread
 
 
@@ -53,6 +54,14 @@ def parts_for(work: int) -> int:
 def share(count: int, part: int, parts: int) -> tuple[int, int]:
     """The start and stop of one part's even share of `count` items."""
     return count * part // parts, count * (part + 1) // parts
+
+
+@compiled
+def aligned(rows: int, columns: int) -> Array:
+    """Scratch space that starts on a cache line. Numba's own may start in the middle, and split every vector."""
+    room = np.empty(rows * columns + CACHE_LINE, np.float32)
+    start = -(np.int64(room.ctypes.data) // room.itemsize) % CACHE_LINE
+    return room[start : start + rows * columns].reshape((rows, columns))
 
 
 def sum_parts(partial_sums: Tensor) -> Tensor:

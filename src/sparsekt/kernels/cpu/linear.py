@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from sparsekt.kernels.cpu.buffers import empty
-from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, kernel, parts_for, share, sum_parts
+from sparsekt.kernels.cpu.launch import ABSENT, Array, aligned, draw_seed, kernel, parts_for, share, sum_parts
 from sparsekt.kernels.cpu.product import rows_from
 from sparsekt.kernels.cpu.rounded import add_transposed, as_factor, multiply, rounds
 from sparsekt.kernels.cpu.simd import LANES, address, dropped, load_first, maximum, store_first, where
@@ -40,7 +39,7 @@ def _backward(part: int, parts: int, saved: tuple, options: tuple, d_out: Array,
     (x, transposed, out), (relu, dropout, seed, rounded) = saved, options
     d_x, d_layer, d_onto = gradients  # d_layer is (parts, inputs + 1, outputs); its last row is the bias
     inputs, outputs = x.shape[1], d_out.shape[1]
-    block, factor = np.empty((_BLOCK, outputs), np.float32), as_factor(transposed, rounded)
+    block, factor = aligned(_BLOCK, outputs), as_factor(transposed, rounded)
     d_weight, d_bias = rows_from(d_layer[part], 0, 0), address(d_layer[part, inputs])
     start, stop = share(len(x), part, parts)
     for first in range(start, stop, _BLOCK):

@@ -5,14 +5,13 @@ The backward pass replays that strip of the memory, which fits in the cache, ins
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.cells import add_first, longest_first
 from sparsekt.kernels.cpu.compiling import compiled
-from sparsekt.kernels.cpu.launch import Array, kernel, parts_for, sum_parts
+from sparsekt.kernels.cpu.launch import Array, aligned, kernel, parts_for, sum_parts
 from sparsekt.kernels.cpu.product import row_at
 from sparsekt.kernels.cpu.simd import LANES, Pointer, advance, full, load, load_first, store, store_first, total
 
@@ -38,7 +37,7 @@ def _play(memory: Pointer, stride: int, inputs: tuple, rows: range, column: int,
 
 @kernel
 def _forward(part: int, parts: int, inputs: tuple, offsets: Array, order: Array, reads: Array) -> None:
-    memory = np.empty((1, len(inputs[3]) * LANES), np.float32)
+    memory = aligned(1, len(inputs[3]) * LANES)
     for sequence in order[part::parts]:
         for column in range(0, reads.shape[1], LANES):
             _play(row_at(memory, 0), 0, inputs, range(offsets[sequence], offsets[sequence + 1]), column, reads)
@@ -48,7 +47,7 @@ def _forward(part: int, parts: int, inputs: tuple, offsets: Array, order: Array,
 def _backward(part: int, parts: int, inputs: tuple, offsets: Array, order: Array, gradients: tuple) -> None:
     (weights, erase, add, initial), (d_reads, d_weights, d_erase, d_add, d_initial) = inputs, gradients
     (slots, width), longest = initial.shape, offsets[order[0] + 1] - offsets[order[0]]
-    memories = np.empty((longest + 2, slots * LANES), np.float32)  # the last one holds the gradient
+    memories = aligned(longest + 2, slots * LANES)  # the last one holds the gradient
     for sequence in order[part::parts]:
         start, stop = offsets[sequence], offsets[sequence + 1]
         for column in range(0, width, LANES):

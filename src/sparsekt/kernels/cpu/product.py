@@ -28,7 +28,7 @@ WIDE = 2 * LANES
 # The rows of each tile. The tall one fills the registers, with room for operands; the others have the eight sums
 # that keep two multipliers busy.
 _TALL, _LOW, _NARROW = 8 if LANES == 16 else 6, 4, 8
-_PANEL, _WORTH_PACKING = 1 << 14, 24  # floats; rows
+_PANEL, _WORTH_PACKING = 1 << 14, 48  # floats; rows
 
 
 @compiled

@@ -25,7 +25,7 @@ from sparsekt.kernels.cpu.cells import (
     tanh,
 )
 from sparsekt.kernels.cpu.compiling import compiled
-from sparsekt.kernels.cpu.launch import ABSENT, Array, draw_seed, kernel, parts_for, sum_parts
+from sparsekt.kernels.cpu.launch import ABSENT, Array, aligned, draw_seed, kernel, parts_for, sum_parts
 from sparsekt.kernels.cpu.product import Matrix, row_at, rows_from
 from sparsekt.kernels.cpu.simd import (
     LANES,
@@ -201,7 +201,7 @@ def _add_moments(moments: Array, work: Array) -> None:
 def _forward(part: int, parts: int, inputs: tuple, weights: tuple, outputs: tuple) -> None:
     (drive, concepts, answered, offsets, order, graph, dropout, seed), (reads, states, moments) = inputs, outputs
     nodes, width = graph.shape[1], reads.shape[2]
-    work, edges = np.empty((nodes + 1, BLOCKS * width), np.float32), np.empty((3, nodes), np.float32)
+    work, edges = aligned(nodes + 1, BLOCKS * width), np.empty((3, nodes), np.float32)
     for sequence in order[part::parts]:
         work[:, :width] = 0
         for row in range(offsets[sequence], offsets[sequence + 1]):
@@ -222,7 +222,7 @@ def _backward(part: int, parts: int, inputs: tuple, saved: tuple, gradients: tup
     (weights, transposed, states), (d_reads, d_drive), d = saved, gradients, d_weights
     mine = d[0][part], d[1][part], d[2][part], d[3][part], d[4][part], d[5][part], d[6][part], d[7][part]
     nodes, width = graph.shape[1], d_reads.shape[2]
-    work, edges = np.empty((nodes + 1, BLOCKS * width), np.float32), np.empty((3, nodes), np.float32)
+    work, edges = aligned(nodes + 1, BLOCKS * width), np.empty((3, nodes), np.float32)
     d_work = np.empty_like(work)
     for sequence in order[part::parts]:
         d_work[:, :width] = 0

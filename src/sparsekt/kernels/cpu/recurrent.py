@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,7 +18,7 @@ from sparsekt.kernels.cpu.cells import (
     row_of,
     running_at,
 )
-from sparsekt.kernels.cpu.launch import ABSENT, Array, kernel, parts_for
+from sparsekt.kernels.cpu.launch import ABSENT, Array, aligned, kernel, parts_for
 from sparsekt.kernels.cpu.linear import layer_gradients
 from sparsekt.kernels.cpu.product import row_at, rows_from
 from sparsekt.kernels.cpu.rounded import as_factor, multiply, rounds
@@ -32,7 +31,7 @@ def _forward(part: int, parts: int, plan: tuple, x: Array, layer: Array, states:
     (offsets, order, rounded), (out, before, saved) = plan, outputs
     width, state_width, gates = out.shape[1], states.shape[1], x.shape[1]
     factor = as_factor(layer[:width], rounded)
-    work = np.empty((_GROUP, (2 + 4 + SAVED) * width), np.float32)
+    work = aligned(_GROUP, (2 + 4 + SAVED) * width)
     mine = order[part::parts]
     for first in range(0, len(mine), _GROUP):
         group = mine[first : first + _GROUP]
@@ -61,7 +60,7 @@ def _forward(part: int, parts: int, plan: tuple, x: Array, layer: Array, states:
 def _backward(part: int, parts: int, plan: tuple, transposed: Array, saved: Array, gradients: tuple) -> None:
     (offsets, order, rounded), (d_out, d_states, d_x, d_hiddens) = plan, gradients
     width, state_width, gates = d_out.shape[1], d_states.shape[1], d_x.shape[1]
-    work, factor = np.empty((_GROUP, (2 + 4) * width), np.float32), as_factor(transposed, rounded)
+    work, factor = aligned(_GROUP, (2 + 4) * width), as_factor(transposed, rounded)
     mine = order[part::parts]
     for first in range(0, len(mine), _GROUP):
         group = mine[first : first + _GROUP]

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-import numpy as np
 from torch import Tensor
 
 from sparsekt.kernels.cpu.compiling import compiled
-from sparsekt.kernels.cpu.launch import Array
+from sparsekt.kernels.cpu.launch import Array, aligned
 from sparsekt.kernels.cpu.product import WIDE, Matrix, product, product_transposed, register_tile, rows_from
 from sparsekt.kernels.cpu.simd import LANES, MULTIPLIES_PAIRS, address, advance, load_first, paired, store
 
@@ -39,17 +38,10 @@ def rounds(rows: int, weight: Tensor) -> int:
 
 
 @compiled
-def _room(words: int) -> Array:
-    """It starts on a cache line, and may be longer than was asked."""
-    room = np.empty(words + LANES, np.float32)
-    return room[-(np.int64(room.ctypes.data) // 4) % LANES :]
-
-
-@compiled
 def _panels(b: Matrix, depth: int, columns: int) -> Array:
     """(columns / WIDE, half, WIDE) words, filled up with zeros."""
     half, padded = (depth + 1) // 2, -(-columns // WIDE) * WIDE
-    panels = _room(half * padded)
+    panels = aligned(padded // WIDE * half, WIDE)
     for k in range(half):
         for column in range(0, padded, LANES):
             first = load_first(b[0], k * b[1] + column, columns - column)
@@ -61,7 +53,7 @@ def _panels(b: Matrix, depth: int, columns: int) -> Array:
 @compiled
 def as_factor(b: Array, rounded: int) -> Factor:
     matrix = rows_from(b, 0, 0)
-    return matrix, _panels(matrix, *b.shape) if MULTIPLIES_PAIRS and rounded else np.empty(0, np.float32)
+    return matrix, _panels(matrix, *b.shape) if MULTIPLIES_PAIRS and rounded else aligned(0, 0)
 
 
 @compiled
@@ -85,7 +77,7 @@ def multiply(out: Matrix, a: Matrix, factor: Factor, shape: tuple[int, int, int]
         return
     half = (depth + 1) // 2
     stride = -(-half // LANES) * LANES | LANES  # an odd number of cache lines, so that rows do not collide
-    pairs = _room(rows * stride)
+    pairs = aligned(rows, stride)
     for row in range(rows):
         for k in range(0, half, LANES):
             first = load_first(a[0], row * a[1] + k, half - k)

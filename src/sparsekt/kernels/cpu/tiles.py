@@ -6,7 +6,7 @@ A softmax, a threshold or a running sum over keys is then plain arithmetic down 
 import numpy as np
 
 from sparsekt.kernels.cpu.compiling import cached, compiled
-from sparsekt.kernels.cpu.launch import Array
+from sparsekt.kernels.cpu.launch import Array, aligned
 from sparsekt.kernels.cpu.product import Matrix
 from sparsekt.kernels.cpu.simd import LANES, Pointer, full, load, store, where
 
@@ -55,7 +55,7 @@ def scratch(tiles: Array, buffers: int, depth: int) -> Array:
     rows = max(depth, 3)
     for tile in range(len(tiles)):
         rows = max(rows, tiles[tile, KEYS])
-    return np.empty((buffers, rows * LANES), np.float32)
+    return aligned(buffers, rows * LANES)
 
 
 @compiled
