@@ -61,12 +61,8 @@ def measure(name, options, together, plain):
     split = Folds(0).split(log)
     vocabulary = Vocabulary().with_answers(log, split.train)
     history = vocabulary.encode(log)
-    model = (
-        build(kind, vocabulary.sizes, PEER_SETTINGS.get(name, SPARSEKT_SETTINGS), train=history)
-        .members[0]
-        .train()
-        .to(options.device)
-    )
+    settings = {} if options.our_size else PEER_SETTINGS.get(name, SPARSEKT_SETTINGS)
+    model = build(kind, vocabulary.sizes, settings, train=history).members[0].train().to(options.device)
 
     training, optimizer = options.task == "train", optimizer_for(model, steps_per_epoch=100)
     history = prepare(model, history.subset(split.train if training else ~split.train & ~split.valid))
@@ -126,6 +122,7 @@ def add_options(parser, device):
     parser.add_argument("--share", type=float, default=1.0, help="of the students, for our side")
     parser.add_argument("--budget", type=float, default=5.0, help="seconds for the peer; at least two batches")
     parser.add_argument("--cpu-time", action="store_true", help="in place of the wall clock, for a busy machine")
+    parser.add_argument("--our-size", action="store_true", help="our default settings for both sides, not pyKT's")
     parser.add_argument("--peer-python", default=PEER_PYTHON)
 
 
