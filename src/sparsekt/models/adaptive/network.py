@@ -4,7 +4,7 @@
     y = W[answer] x + g[concepts, answer]                                           the interaction
     h = GRU(y)
     u = 1.5-entmax attention from x + h over the window's x, reading y + h, less a slope × distance
-    r = v[concepts] + W m[question]                                                 the question's own readout
+    r = v[concepts]                                                                 the concepts' own readout
     logit = difficulty + ability + MLP([u; x; h]) + r · [h; features]
 
 All but z, m, g and r names no id, and starts from weights pretrained on simulated platforms.
@@ -124,12 +124,11 @@ class SparseKTAdaptive(Model):
             Linear(width, width, relu=True, dropout=dropout),
             Linear(width, 1).start_from(0.0),  # so that training starts from difficulty + ability
         )
-        read = width + columns.OWN_ANSWER - self.first_column
-        self.readout = Embedding(sizes.concepts, read, 0.0)
-        self.question_readout = Linear(settings.question_width, read).start_from(0.0) if sizes.questions else None
+        # One for each question too would overfit: it costs 0.002 of validation AUC on assist2017.
+        self.readout = Embedding(sizes.concepts, width + columns.OWN_ANSWER - self.first_column, 0.0)
         self.register_load_state_dict_pre_hook(_keep_absent_readouts)
         if self.basic:  # it has no readouts, so they stay at zero
-            nn.ModuleList(filter(None, (self.readout, self.question_readout))).requires_grad_(False)
+            self.readout.requires_grad_(False)
         else:
             self.register_buffer("untrained", torch.tensor(0))  # answers that updates have brought since it trained
             _copy_into(self.state_dict(), self._pretrained_weights())
@@ -279,9 +278,9 @@ class SparseKTAdaptive(Model):
         facts = features[:, self.first_column : columns.OWN_ANSWER]
         trust = self._trust(embed(self.difficulty.concept, batch.concepts)[:, ANSWERS])
         readout = dense(self.readout(batch.concepts)) * (step.READOUT_SCALE * trust)
-        if self.question and self.question_readout:
+        if self.question:
             question = dense(self.question(batch.question)) * self._trust(features[:, columns.SUPPORT])
-            facts, readout = torch.cat([facts, question], 1), self.question_readout(question, readout)
+            facts = torch.cat([facts, question], 1)
         return torch.addcmul(self.facts(facts), dense(self.concept(batch.concepts)), trust), trust, readout
 
     def encode(self, batch: Batch, features: Tensor, x: Tensor, trust: Tensor, state: Tensor | None = None) -> Trace:
@@ -375,9 +374,7 @@ def _read_pretrained() -> tuple[dict[str, object], dict[str, Tensor]]:
 
 def _keep_absent_readouts(model: Model, stored: dict[str, Tensor], prefix: str, *_: object) -> None:
     """A file without readouts leaves them at their start, zero, where they change no prediction."""
-    for name, weight in model.named_parameters():
-        if "readout" in name:
-            stored.setdefault(prefix + name, weight)
+    stored.setdefault(prefix + "readout.weight", model.get_parameter("readout.weight"))
 
 
 def _copy_into(own: dict[str, Tensor], tensors: dict[str, Tensor]) -> None:

@@ -71,8 +71,7 @@ def weights_of(network: Any) -> tuple:
     )
     memory = *layers(network.outcome, network.gru.input), (hidden[:-1], hidden[-1])
     norms = layers(network.memory_norm, network.query_norm)
-    (by_question,) = layers(network.question_readout) if network.question else [(question, np.empty(0, np.float32))]
-    facts = *layers(*network.facts), (view(network.readout.weight), by_question)
+    facts = *layers(*network.facts), view(network.readout.weight)
     return tables, facts, memory, norms, blocks, layers(*network.head)
 
 
@@ -193,10 +192,8 @@ def _describe(tables, facts, features, question, concepts, first_column, support
                 own,
                 _trust(features[row, SUPPORT]),
             )
-    x, (readouts, by_question) = _linear(_linear(given, facts[0], True), facts[1], False), facts[2]
+    x, readouts = _linear(_linear(given, facts[0], True), facts[1], False), facts[2]
     r = np.zeros((len(features), readouts.shape[1]), np.float32)
-    if own:
-        _affine(rows_from(r, 0, 0), given[:, known:].copy(), by_question, False)
     for row in range(len(features)):
         members, count, support = concept_set[row], 0, np.float32(0)
         while count < sets.shape[1] and sets[members, count] >= 0:
