@@ -5,14 +5,17 @@ After a change that is meant to alter a model, store its new run: `python tests/
 """
 
 import json
+import os
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import sparsekt
+from sparsekt.kernels.choice import SWITCH
 from sparsekt.models.registry import MODELS
 
 PINNED = Path(__file__).with_name("pinned.json")
@@ -39,7 +42,8 @@ def fixed_log():
 
 def short_run(model, settings):
     log = fixed_log()
-    tracer = sparsekt.train(log, model.split()[0], device="cpu", progress=False, **settings)
+    with mock.patch.dict(os.environ, {SWITCH: "float32"}):  # only some processors round
+        tracer = sparsekt.train(log, model.split()[0], device="cpu", progress=False, **settings)
     return {"losses": tracer.training.epoch_losses, "predictions": tracer.predict(log).p_correct[::75].tolist()}
 
 

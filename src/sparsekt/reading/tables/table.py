@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import islice
@@ -19,7 +20,7 @@ from sparsekt.reading.tables.streams import Place
 HEADER_SEARCH_ROWS = 100
 MAX_COLUMNS = 20_000
 BATCH_ROWS = 1_000_000  # some 100 MB as a frame
-_FEW_CELLS = 5_000  # not worth a dictionary
+_FEW_CELLS = 5_000  # not worth a dictionary, or a thread
 Cells = dict[str, pa.ChunkedArray]
 
 
@@ -54,10 +55,23 @@ class Table:
     def read(self, headers: Sequence[str]) -> Cells:
         """The whole of the columns with these headers. Text that mostly repeats is held as a dictionary."""
         chunks: dict[str, list[pa.Array]] = {header: [] for header in headers}
-        for cells in self.scan(headers) if headers else ():
+
+        def keep(cells: Cells) -> None:
             for header, own in chunks.items():
                 for chunk in cells[header].chunks:
                     own.append(_compact(chunk, own[0].type if own else None))
+
+        with ThreadPoolExecutor(1) as beside:  # it keeps one batch while the next is parsed
+            pending: list[Future] = []
+            for cells in self.scan(headers) if headers else ():
+                if pending:
+                    pending.pop().result()
+                if len(cells[headers[0]]) < _FEW_CELLS:
+                    keep(cells)
+                else:
+                    pending.append(beside.submit(keep, cells))
+            if pending:
+                pending.pop().result()
         return {header: pa.chunked_array(own, None if own else pa.string()) for header, own in chunks.items()}
 
     def columns(self, *names: str) -> list[TableColumn]:
