@@ -1,5 +1,5 @@
 from sparsekt.data.array_file import read_arrays
-from sparsekt.models.adaptive.network import PRETRAINED
+from sparsekt.models.adaptive.pretrained import PRETRAINED
 from sparsekt.training import pretrain
 
 

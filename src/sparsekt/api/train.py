@@ -24,7 +24,7 @@ from sparsekt.evaluation.record.answers import SeenAnswers
 from sparsekt.evaluation.scores import predictions, scorable, summarise
 from sparsekt.files import PathLike, check_output
 from sparsekt.inference.building import build
-from sparsekt.inference.networks import MAX_MEMBERS, Networks
+from sparsekt.inference.networks import MAX_MEMBERS
 from sparsekt.inference.scoring import predict
 from sparsekt.metrics import auc
 from sparsekt.models.predictor import Epoch, FitOptions, Predictor, Validation
@@ -132,9 +132,8 @@ def train(
             print(line, file=sys.stderr, flush=True)
 
     students, validators = (np.count_nonzero(count_by_student(log.offsets, rows)) for rows in split[:2])
-    where = place.for_training(predictor.members[0], len(training)) if isinstance(predictor, Networks) else "cpu"
     report_progress(
-        f"Training {kind.name} on {where}: {len(training):,} answers by {students:,} students, "
+        f"Training {kind.name} on {predictor.trains_on(training)}: {len(training):,} answers by {students:,} students, "
         f"validating on {validators:,}"
     )
     checkpoint = None if out is None else Path(f"{out}.checkpoint")

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sparsekt.data.history import History
-from sparsekt.data.log import RowMask
+from sparsekt.data.log import RowMask, count_by_student
 
 CHUNK = 200  # answers in a training sequence, unless a model's `context` says otherwise
 _MOST_UNANSWERED = 256  # in one window; a model's attention may span them all
@@ -78,6 +78,12 @@ def chunks(
 def whole(history: History) -> Sequences:
     """One student's answers, followed by any unanswered rows, as a single sequence."""
     return Sequences(np.arange(len(history)), np.zeros((1, 2), np.int64), np.array([[0, len(history)]]))
+
+
+def rows_in_windows(history: History, wanted: RowMask, context: int | None) -> int:
+    """About how many rows `windows` gives. Beyond the context, each wanted row has a window of its own."""
+    late = np.maximum(np.diff(history.offsets) - (context or 0), 0)
+    return int(count_by_student(history.offsets, wanted).clip(max=late).sum() * (context or 0) + wanted.sum())
 
 
 def windows(history: History, wanted: RowMask, context: int | None) -> Iterator[Sequences]:

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from sparsekt.data.batch import Batch
 from sparsekt.data.history import History
 from sparsekt.data.log import RowMask
-from sparsekt.data.sequences import windows
+from sparsekt.data.sequences import rows_in_windows, windows
 from sparsekt.data.vocabulary import Sizes
 from sparsekt.errors import InputError
 from sparsekt.models.base import Model
@@ -39,6 +39,9 @@ class Networks(Predictor):
         self.updates, self.starts_ready = first.updates, first.starts_ready
         self.thread_safe = first.thread_safe and first.device.type == "cpu"
 
+    def trains_on(self, train: History) -> str:
+        return str(self.place.for_training(self.members[0], len(train)))
+
     def fit(self, train: History, valid: Validation | None, options: FitOptions) -> list[list[Epoch]]:
         epochs = []
         for number, member in enumerate(self.members):
@@ -46,7 +49,7 @@ class Networks(Predictor):
                 options.report_progress(f"Member {number + 1} of {len(self.members)}")
             checkpoint = options.checkpoint and Path(f"{options.checkpoint}{number or ''}")
             with short_of_memory(f"Lower batch_size, now {self.settings.batch_size}"):
-                member.to(self.place.for_training(member, len(train)))
+                member.to(self.trains_on(train))
                 epochs.append(
                     fit(member, train, valid, replace(options, seed=options.seed + number, checkpoint=checkpoint))
                 )
@@ -54,8 +57,8 @@ class Networks(Predictor):
         return epochs
 
     @short_of_memory()
-    def for_scoring(self, rows: int) -> Self:
-        device = self.place.for_scoring(self.members[0], rows)
+    def for_scoring(self, history: History, wanted: RowMask) -> Self:
+        device = self.place.for_scoring(self.members[0], rows_in_windows(history, wanted, self.context))
         if device == self.place.home:
             return self
         return type(self)([copy.deepcopy(member).to(device) for member in self.members], Placement(device))

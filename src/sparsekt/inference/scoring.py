@@ -11,10 +11,7 @@ from sparsekt.models.predictor import Predictor
 
 def predict(predictor: Predictor, history: History, wanted: RowMask) -> NDArray[np.float32]:
     """The chance of a right answer in each wanted row."""
-    context = predictor.context or 0  # beyond it, each row has a window of its own
-    late = np.maximum(np.diff(history.offsets) - context, 0)
-    rows = (count_by_student(history.offsets, wanted).clip(max=late) * context).sum() + np.count_nonzero(wanted)
-    predictor = predictor.for_scoring(int(rows))
+    predictor = predictor.for_scoring(history, wanted)
 
     def predict_part(first: int, part: History) -> np.ndarray:
         rows = wanted[history.offsets[first] :][: len(part)]

@@ -108,8 +108,12 @@ class Predictor(Capabilities):
         """A probability for each wanted row, from that student's answered rows before it."""
         raise NotImplementedError
 
-    def for_scoring(self, rows: int) -> Self:
-        """Itself, or a copy that is quicker for a job of so many rows, as on a GPU."""
+    def trains_on(self, train: History) -> str:
+        """The device that `fit` uses for these answers."""
+        return "cpu"
+
+    def for_scoring(self, history: History, wanted: RowMask) -> Self:
+        """Itself, or a copy that is quicker for a job of this size, as on a GPU."""
         return self
 
     def updated(self, sizes: Sizes, answers: NewAnswers) -> Self:

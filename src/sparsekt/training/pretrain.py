@@ -20,7 +20,8 @@ from sparsekt.data.schema import TIMESTAMP
 from sparsekt.data.sequences import chunks
 from sparsekt.data.simulate import Platform, simulate
 from sparsekt.data.vocabulary import Sizes, Vocabulary
-from sparsekt.models.adaptive.network import PRETRAINED, SHAPE, AdaptiveSettings, SparseKTAdaptive
+from sparsekt.models.adaptive.network import AdaptiveSettings, SparseKTAdaptive
+from sparsekt.models.adaptive.pretrained import PRETRAINED, SHAPE
 from sparsekt.training.loop import seeded, train_epoch
 from sparsekt.training.optimizer import Optimizer
 from sparsekt.training.stepper import Stepper

@@ -6,14 +6,13 @@ import torch
 from torch import Tensor
 
 from sparsekt.kernels.cpu.buffers import empty
-from sparsekt.kernels.cpu.cells import add, copy, get, longest_first, put, row_of, running_at, sigmoid, tanh
+from sparsekt.kernels.cpu.cells import GROUP, add, copy, get, longest_first, put, row_of, running_at, sigmoid, tanh
 from sparsekt.kernels.cpu.compiling import compiled
 from sparsekt.kernels.cpu.launch import Array, aligned, kernel, parts_for
 from sparsekt.kernels.cpu.linear import layer_gradients
 from sparsekt.kernels.cpu.product import product, row_at, rows_from
 from sparsekt.kernels.cpu.simd import LANES, Pointer, Vector
 
-_GROUP = 32  # sequences that step together
 _KEEP = 2  # the block of the gate Γ, after the feeling's two
 
 
@@ -34,9 +33,9 @@ def _forward(part: int, parts: int, plan: tuple, weights: tuple, kept: Array, su
     """`sums` arrive with each row's own part, and leave whole."""
     (offsets, order), (initial, from_state, from_feeling), (sensed, gained) = plan, weights, sums
     (out, before, feelings), width = outputs, kept.shape[1]
-    work, mine = aligned(_GROUP, 7 * width), order[part::parts]
-    for first in range(0, len(mine), _GROUP):
-        group, state, feeling = mine[first : first + _GROUP], rows_from(work, 0, 0), rows_from(work, 0, width)
+    work, mine = aligned(GROUP, 7 * width), order[part::parts]
+    for first in range(0, len(mine), GROUP):
+        group, state, feeling = mine[first : first + GROUP], rows_from(work, 0, 0), rows_from(work, 0, width)
         sensing, gaining = rows_from(work, 0, 2 * width), rows_from(work, 0, 5 * width)
         for lane in range(len(group)):
             copy(row_of(state, lane), row_at(initial, 0), width)
@@ -66,9 +65,9 @@ def _forward(part: int, parts: int, plan: tuple, weights: tuple, kept: Array, su
 def _backward(part: int, parts: int, plan: tuple, transposed: tuple, saved: tuple, gradients: tuple) -> None:
     (offsets, order), (to_state, to_feeling), (kept, sensed, gained, before) = plan, transposed, saved
     (d_out, d_sensed, d_gained, d_initial), width = gradients, kept.shape[1]
-    work, mine = aligned(_GROUP, 7 * width), order[part::parts]
-    for first in range(0, len(mine), _GROUP):
-        group, d_state, d_feeling = mine[first : first + _GROUP], rows_from(work, 0, 0), rows_from(work, 0, width)
+    work, mine = aligned(GROUP, 7 * width), order[part::parts]
+    for first in range(0, len(mine), GROUP):
+        group, d_state, d_feeling = mine[first : first + GROUP], rows_from(work, 0, 0), rows_from(work, 0, width)
         d_sensing, d_gaining = rows_from(work, 0, 2 * width), rows_from(work, 0, 5 * width)
         work.fill(0)
         for step in range(offsets[group[0] + 1] - offsets[group[0]] - 1, -1, -1):

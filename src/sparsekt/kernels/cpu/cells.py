@@ -11,6 +11,7 @@ from sparsekt.kernels.cpu.launch import Array
 from sparsekt.kernels.cpu.product import Matrix, product, product_transposed, rows_from
 from sparsekt.kernels.cpu.simd import LANES, Pointer, Vector, address, advance, exp, load_first, store_first
 
+GROUP = 32  # sequences that step together
 SAVED = 5  # widths that a cell keeps for its backward pass
 
 

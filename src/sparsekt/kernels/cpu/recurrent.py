@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sparsekt.kernels.cpu.buffers import empty
 from sparsekt.kernels.cpu.cells import (
+    GROUP,
     SAVED,
     add,
     copy,
@@ -23,18 +24,16 @@ from sparsekt.kernels.cpu.linear import layer_gradients
 from sparsekt.kernels.cpu.product import row_at, rows_from
 from sparsekt.kernels.cpu.rounded import as_factor, multiply, rounds
 
-_GROUP = 32  # sequences that step together
-
 
 @kernel
 def _forward(part: int, parts: int, plan: tuple, x: Array, layer: Array, states: Array, outputs: tuple) -> None:
     (offsets, order, rounded), (out, before, saved) = plan, outputs
     width, state_width, gates = out.shape[1], states.shape[1], x.shape[1]
     factor = as_factor(layer[:width], rounded)
-    work = aligned(_GROUP, (2 + 4 + SAVED) * width)
+    work = aligned(GROUP, (2 + 4 + SAVED) * width)
     mine = order[part::parts]
-    for first in range(0, len(mine), _GROUP):
-        group = mine[first : first + _GROUP]
+    for first in range(0, len(mine), GROUP):
+        group = mine[first : first + GROUP]
         state, hidden, spare = rows_from(work, 0, 0), rows_from(work, 0, 2 * width), rows_from(work, 0, 6 * width)
         for lane in range(len(group)):
             copy(row_of(state, lane), row_at(states, group[lane]), state_width)
@@ -60,10 +59,10 @@ def _forward(part: int, parts: int, plan: tuple, x: Array, layer: Array, states:
 def _backward(part: int, parts: int, plan: tuple, transposed: Array, saved: Array, gradients: tuple) -> None:
     (offsets, order, rounded), (d_out, d_states, d_x, d_hiddens) = plan, gradients
     width, state_width, gates = d_out.shape[1], d_states.shape[1], d_x.shape[1]
-    work, factor = aligned(_GROUP, (2 + 4) * width), as_factor(transposed, rounded)
+    work, factor = aligned(GROUP, (2 + 4) * width), as_factor(transposed, rounded)
     mine = order[part::parts]
-    for first in range(0, len(mine), _GROUP):
-        group = mine[first : first + _GROUP]
+    for first in range(0, len(mine), GROUP):
+        group = mine[first : first + GROUP]
         d_state, d_hidden = rows_from(work, 0, 0), rows_from(work, 0, 2 * width)
         for lane in range(len(group)):
             copy(row_of(d_state, lane), row_at(d_states, group[lane]), state_width)

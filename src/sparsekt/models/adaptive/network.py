@@ -11,52 +11,37 @@ All but z, m, g and r names no id, and starts from weights pretrained on simulat
 Keys and values do not depend on the attention, so a live student keeps only the last `window` of them.
 """
 
-import copy
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
-from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sparsekt.data.array_file import read_arrays
 from sparsekt.data.batch import Batch, make_batch
 from sparsekt.data.history import UNKNOWN, WORKING_TIME, History
-from sparsekt.data.log import NONE, RowMask
+from sparsekt.data.log import RowMask
 from sparsekt.data.sequences import whole
 from sparsekt.kernels.choice import uses_numba
 from sparsekt.kernels.dense import drop, embed
 from sparsekt.kernels.ranges import Ranges
 from sparsekt.kernels.rules import Rule, Selection
-from sparsekt.models.adaptive import columns, recall, step
-from sparsekt.models.adaptive.difficulty import Difficulty
+from sparsekt.models.adaptive import columns, pretrained, recall, step
 from sparsekt.models.adaptive.effects import ANSWERS
+from sparsekt.models.adaptive.statistics import SMALL_LOG, WithStatistics, copy_into
 from sparsekt.models.attention import AttentionSettings, Block
-from sparsekt.models.base import Lesson, Model, Sizes
+from sparsekt.models.base import Model, Sizes
 from sparsekt.models.layers import Embedding, Linear, Norm, dense
-from sparsekt.models.predictor import NewAnswers
 from sparsekt.models.recurrent import GRU, Recurrent
 from sparsekt.models.settings import Count, Depth, NonNegative, Positive, Size, Space
 
-PRETRAINED = Path(__file__).with_name("pretrained.safetensors")  # made by `sparsekt.training.pretrain`
-SHAPE = "width", "heads", "blocks", "feed_forward_width"  # the settings that the pretrained weights depend on
-
-_GROUPS = 5  # a training student's difficulties come from the other groups
-_DEALS = 3  # a small log is dealt into groups in several ways, or the network would learn one deal's noise by heart
 _ANSWERS_PER_STEP = 2400
 _PATIENT_FOR = 10_000  # sequences. With as many, the validation AUC rises smoothly, and one flat epoch means the end.
-_TINY_LOG, _SMALL_LOG = 30_000, 300_000  # answers
+_TINY_LOG = 30_000  # answers
 _READOUT_PRECISION = 50.0  # of the Gaussian prior on v. Without one, it overfits before the rest has been learnt.
 
-# An update trains the network only once the answers have grown by this factor, so each answer pays for a few passes.
-_GROWTH = 1.15
-# It trains on all answers if they are at most so many, or so many for each new one. Otherwise it takes a sample.
-_WHOLE_LESSON, _WHOLE_LESSON_PER_NEW, _SAMPLED_LESSON = 400_000, 4, 100_000
 _weights: WeakKeyDictionary[Model, tuple[int, tuple]] = WeakKeyDictionary()  # for `step`
 
 
@@ -92,21 +77,16 @@ class LiveState:
     trace: Trace | np.ndarray  # an array is as `step` keeps it
 
 
-class SparseKTAdaptive(Model):
+class SparseKTAdaptive(WithStatistics):
     name = "sparsekt-adaptive"
     Settings = AdaptiveSettings
     replayable = thread_safe = updates = starts_ready = True
     context = None
-    timed: Tensor
-    untrained: Tensor
 
     def __init__(self, settings: AdaptiveSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
         width, dropout, self.warm_up = settings.width, settings.dropout, settings.window
-        self.basic = settings.basic_statistics
-        self.updates, self.first_column = not self.basic, columns.BASIC * self.basic
-        self.difficulty = Difficulty(sizes, self.basic)
-        self.register_buffer("timed", torch.tensor(not self.basic))
+        self.first_column = columns.BASIC * self.basic
         scale = settings.embedding_scale
         self.concept = Embedding(sizes.concepts, width, scale)
         self.interaction = Embedding(2 * sizes.concepts, width, scale)
@@ -130,8 +110,7 @@ class SparseKTAdaptive(Model):
         if self.basic:  # it has no readouts, so they stay at zero
             self.readout.requires_grad_(False)
         else:
-            self.register_buffer("untrained", torch.tensor(0))  # answers that updates have brought since it trained
-            _copy_into(self.state_dict(), self._pretrained_weights())
+            copy_into(self.state_dict(), self._pretrained_weights())
 
     @classmethod
     def defaults_for(cls, train: History, sequences: int, sizes: Sizes) -> dict[str, float]:
@@ -142,99 +121,16 @@ class SparseKTAdaptive(Model):
         }
         if len(train) >= _TINY_LOG:  # random embeddings end better, but a tiny log cannot outgrow their noise
             defaults["embedding_scale"] = 0.3
-        return defaults | ({"dropout": 0.2} if len(train) < _SMALL_LOG else {})
-
-    def prepare(self, train: History) -> History:
-        """The features are (rows, deals, columns): for each way of dealing the students into groups."""
-        self.timed.fill_(train.time is not None and not np.isnan(train.time).all())
-        students, deals = len(train.offsets) - 1, _DEALS if len(train) < _SMALL_LOG and not self.basic else 1
-        features = np.empty((len(train), deals, columns.COLUMNS), np.int8)
-        for deal in range(deals):
-            order = np.random.default_rng(deal).permutation(students) if deal else np.arange(students)
-            group = train.by_row(order % _GROUPS)
-            for each in range(min(students, _GROUPS)):
-                self.difficulty.fit(train.subset(group != each))
-                features[group == each, deal] = np.asarray(self.annotate(train.subset(group == each)).features)
-        self.difficulty.fit(train)
-        return replace(train, features=features, question_vectors=None)
-
-    def prepare_parts(self, parts: list[History]) -> list[Callable[[], History]] | None:
-        """The difficulties take in one part after another. Each part's come from those before it, and the first's
-        from the second, so that here too no student's own answers leak in.
-        """
-        if self.basic:
-            return None
-
-        def annotated(part: History, difficulty: Difficulty) -> History:
-            own, self.difficulty = self.difficulty, difficulty
-            try:
-                return replace(self.annotate(replace(part)), question_vectors=None)  # a copy keeps no cached arrays
-            finally:
-                self.difficulty = own
-
-        self.timed.fill_(any(part.time is not None and not np.isnan(part.time).all() for part in parts))
-        self.difficulty.fit(replace(parts[1]))
-        makers: list[Callable[[], History]] = []
-        for number, part in enumerate(parts):
-            makers.append(partial(annotated, part, copy.deepcopy(self.difficulty)))
-            if number:
-                self.difficulty.learn(replace(part), np.ones(len(part), bool))
-            else:
-                self.difficulty.fit(replace(part))
-        return makers
-
-    def updated(self, sizes: Sizes, answers: NewAnswers) -> Self:
-        with torch.random.fork_rng([]):  # a new id's embedding is trusted before it is trained, so it starts at zero
-            grown = type(self)(replace(self.settings, embedding_scale=0.0), sizes).to(self.device).eval()
-        _copy_into(grown.state_dict(), self.state_dict())
-        grown.difficulty.learn(answers.history, answers.new)
-        grown.untrained += int(answers.new.sum())
-        return grown
-
-    def lesson(self, answers: NewAnswers) -> Lesson | None:
-        new = int(answers.new.sum())
-        seen, untrained = answers.earlier_count + new, int(self.untrained)
-        if not new or seen < _GROWTH * (seen - untrained) or answers.sample_seen is None:
-            return None
-        complete = seen <= max(_WHOLE_LESSON, _WHOLE_LESSON_PER_NEW * new)
-        history = answers.sample_seen(seen if complete else max(_SAMPLED_LESSON, new))
-        followed, timed = copy.deepcopy(self.difficulty), bool(self.timed)
-        prepared = self.prepare(history)
-        if complete:
-            self.difficulty.keep_drift(followed, history)
-        else:
-            self.difficulty = followed
-            self.timed.fill_(timed)
-        self.untrained.zero_()
-        return Lesson(prepared, complete, untrained / seen)
+        return defaults | ({"dropout": 0.2} if len(train) < SMALL_LOG else {})
 
     def resting_weights(self) -> dict[str, Tensor]:
         """The pretrained ones."""
         resting = {name: torch.zeros_like(self.get_parameter(name)) for name in self._pretrained_weights()}
-        _copy_into(resting, self._pretrained_weights())
+        copy_into(resting, self._pretrained_weights())
         return resting
 
     def _pretrained_weights(self) -> dict[str, Tensor]:
-        if self.basic or not self.settings.pretrained:
-            return {}
-        shape, weights = _read_pretrained()
-        return weights if all(getattr(self.settings, name) == value for name, value in shape.items()) else {}
-
-    def annotate(self, history: History) -> History:
-        return self.recall(history, 0, recall.Tallies())
-
-    def recall(self, history: History, first: int, tallies: recall.Tallies) -> History:
-        """The rows from `first` on, with their features. The `tallies` already hold the answers before that."""
-        difficulties, pause = self.difficulty.describe(history), history.pause(self.settings.working_time)
-        history = history.take(slice(first, None)) if first else history
-        read = replace(
-            history,
-            columns=history.columns if self.timed else {},
-            question_key=history.question_key if self.question else np.full(len(history), NONE, np.int32),
-            concept_keys=history.concept_sets if self.basic else history.concept_keys,
-        )
-        features = recall.recall(read, difficulties[first:], pause[first:], tallies)
-        return replace(history, features=features, question_vectors=None)  # the difficulties hold what the bank says
+        return pretrained.weights_for(self.settings) if self.settings.pretrained and not self.basic else {}
 
     def forward(self, batch: Batch) -> Tensor:
         features = self.features(batch)
@@ -365,19 +261,6 @@ class SparseKTAdaptive(Model):
         return torch.from_numpy(logits)
 
 
-@cache
-def _read_pretrained() -> tuple[dict[str, object], dict[str, Tensor]]:
-    """The settings that the shipped weights need, and the weights."""
-    file = read_arrays(PRETRAINED, "file of pretrained weights", 1)
-    return file.description["shape"], {name: torch.from_numpy(x) for name, x in file.arrays["weights"].items()}
-
-
 def _keep_absent_readouts(model: Model, stored: dict[str, Tensor], prefix: str, *_: object) -> None:
     """A file without readouts leaves them at their start, zero, where they change no prediction."""
     stored.setdefault(prefix + "readout.weight", model.get_parameter("readout.weight"))
-
-
-def _copy_into(own: dict[str, Tensor], tensors: dict[str, Tensor]) -> None:
-    """Each tensor fills the first rows of the `own` one of that name, which may have more."""
-    for name, tensor in tensors.items():
-        (own[name][: len(tensor)] if tensor.ndim else own[name]).copy_(tensor)
