@@ -113,6 +113,7 @@ def time_command(*arguments):
     )
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, arguments
+    print(f"{usage.ru_utime + usage.ru_stime:6.1f} s", *arguments, file=sys.stderr)
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
 
 

@@ -1,8 +1,8 @@
 """Knowledge tracing: from students' past answers, predict their next ones."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sparsekt.importing import import_quickly
 from sparsekt.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'sparsekt' has no attribute {name!r}")
-    return getattr(import_module(f"sparsekt.{_MODULES[name]}"), name)
+    return getattr(import_quickly(f"sparsekt.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

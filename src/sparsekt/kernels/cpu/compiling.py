@@ -25,6 +25,7 @@ from numba import config, njit, types
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 
 from sparsekt.files import replacing
 from sparsekt.kernels.cpu import pipeline
@@ -109,7 +110,7 @@ class _DiskCache(NullCache):
         return folder / f"{self.name}-{_digest(self.identity, str(signature), tools, target)}"
 
     def load_overload(self, signature: Any, target: Any) -> CompileResult | None:
-        target.refresh()
+        rtsys.initialize(target)  # all that machine code needs. Loading the rest of the compiler takes 0.3 s.
         try:
             checksum, _, content = self._path(signature, target.codegen()).read_bytes().partition(b"\n")
         except (OSError, RuntimeError):

@@ -1,0 +1,19 @@
+"""Importing the large libraries without the garbage collector's searching them again and again."""
+
+import gc
+import sys
+from importlib import import_module
+from types import ModuleType
+
+
+def import_quickly(name: str) -> ModuleType:
+    """PyTorch and pandas make a million lasting objects, and collecting among them would be a third of the time."""
+    if name in sys.modules or not gc.isenabled() or gc.get_freeze_count():  # the program has its own plan
+        return import_module(name)
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # which leaves them in the oldest generation, unsearched
+        gc.enable()
