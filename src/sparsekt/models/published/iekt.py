@@ -6,7 +6,7 @@ Prediction takes the likeliest picks, so that it is repeatable.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from sparsekt.data.batch import Batch
 from sparsekt.kernels.choice import uses_numba
+from sparsekt.kernels.cpu import picking
 from sparsekt.kernels.dense import drop, embed, linear
 from sparsekt.kernels.recurrent import running_sum
 from sparsekt.models.base import Model, Sizes, cross_entropy, mean
@@ -63,7 +64,7 @@ class IEKT(Model):
     Settings = IEKTSettings
     replayable = thread_safe = True
     needs_questions = True
-    scoring_rows = 1 << 17  # each step takes one row of each sequence
+    scoring_rows = 1 << 16  # each step takes one row of each sequence
 
     def __init__(self, settings: IEKTSettings, sizes: Sizes) -> None:
         super().__init__(settings, sizes)
@@ -85,8 +86,7 @@ class IEKT(Model):
 
     def loss(self, batch: Batch) -> Tensor:
         v = self._questions(batch)
-        with torch.no_grad():
-            sampled_logits, cognition, acquisition = self._roll_out(batch, v)
+        sampled_logits, cognition, acquisition = self._roll_out(batch, v)
         h = embed(self.gru(self._gru_input(v, acquisition, batch.correct), batch.offsets), batch.previous)
 
         expected = sampled_logits > 0
@@ -95,7 +95,7 @@ class IEKT(Model):
         reward = (expected == batch.correct)[:, None] * answered / length
         gain = running_sum(reward, batch.offsets, self.settings.discount, reverse=True).squeeze(1)
         before = self.cognition_policy(torch.cat([v, h], 1))
-        after = self._acquisition_scores(h, v, batch.correct, expected, self._acquisition_maps())
+        after = self._acquisition_scores(h, v, batch.correct, expected)
         surprise = sum(
             functional.cross_entropy(scores, picked, reduction="none")
             for scores, picked in ((before, cognition), (after, acquisition))
@@ -103,22 +103,38 @@ class IEKT(Model):
         policy_loss = self.settings.policy_weight * mean(gain * surprise, batch.counted)
         return cross_entropy(self._logits(h, v, cognition), batch.correct, batch.counted) + policy_loss
 
+    @torch.no_grad()
     def _roll_out(self, batch: Batch, v: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each row's logit and its two picks."""
+        levels = self.cognition.weight, self.acquisition.weight
+        noise = self._noise(v, len(levels[0])), self._noise(v, len(levels[1]))
+        if not uses_numba(v):
+            return self._step_through(batch, v, noise)
+        networks, policy = (self.cognition_policy, self.predictor, self.acquisition_policy), self.acquisition_policy
+        maps = (_with_bias(each, policy.first) for each in self._acquisition_maps())
+        firsts = *(_with_bias(each.first.weight, each.first) for each in networks[:2]), *maps
+        others = tuple(tuple(_with_bias(layer.weight, layer) for layer in (*each.rest, each.out)) for each in networks)
+        gru = _with_bias(self.gru.get_parameter("input.weight"), self.gru.input), self.gru.hidden
+        arguments = v, batch.correct, batch.previous, batch.offsets, noise
+        return picking.roll_out(*arguments, levels, firsts, others, gru, self.dropout)
+
+    def _noise(self, v: Tensor, levels: int) -> Tensor:
+        """With Gumbel's noise, the highest score is a draw from the softmax."""
+        noise = v.new_zeros(len(v), levels)
+        return -noise.exponential_().log() if self.training else noise
+
+    def _step_through(self, batch: Batch, v: Tensor, noise: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         logits, after = v.new_empty(len(batch)), v.new_zeros(len(batch) + 1, self.settings.width)
         cognition, acquisition = torch.empty_like(batch.position), torch.empty_like(batch.position)
-        maps = self._acquisition_maps()
         for rows in _rows_by_step(batch):
             h, asked, correct = after[batch.previous[rows]], v[rows], batch.correct[rows]
-            cognition[rows] = level = self._pick(self.cognition_policy(torch.cat([asked, h], 1)))
+            cognition[rows] = level = (self.cognition_policy(torch.cat([asked, h], 1)) + noise[0][rows]).argmax(1)
             logits[rows] = logit = self._logits(h, asked, level)
-            acquisition[rows] = level = self._pick(self._acquisition_scores(h, asked, correct, logit > 0, maps))
+            scores = self._acquisition_scores(h, asked, correct, logit > 0)
+            acquisition[rows] = level = (scores + noise[1][rows]).argmax(1)
             one_step_each = torch.arange(len(rows) + 1, device=rows.device)
             after[rows] = self.gru(self._gru_input(asked, level, correct), one_step_each, h)
         return logits, cognition, acquisition
-
-    def _pick(self, scores: Tensor) -> Tensor:
-        return (scores - torch.empty_like(scores).exponential_().log() if self.training else scores).argmax(1)
 
     def _questions(self, batch: Batch) -> Tensor:
         return torch.cat([dense(self.concept(batch.concepts)), dense(self.question(batch.question))], 1)
@@ -135,17 +151,20 @@ class IEKT(Model):
         right, wrong, expected_right, expected_wrong = self.acquisition_policy.first.weight.chunk(4)
         return [answer + guess for answer in (wrong, right) for guess in (expected_wrong, expected_right)]
 
-    def _acquisition_scores(
-        self, h: Tensor, v: Tensor, correct: Tensor, expected: Tensor, maps: list[Tensor]
-    ) -> Tensor:
+    def _acquisition_scores(self, h: Tensor, v: Tensor, correct: Tensor, expected: Tensor) -> Tensor:
         case, policy = 2 * correct + expected, self.acquisition_policy
         if not uses_numba(h):  # grouping the rows by case saves products, but would make a GPU's host wait
             u, answer, guess = torch.cat([h, v], 1), correct[:, None] == 1, expected[:, None]
             return policy(torch.cat([u * answer, u * ~answer, u * guess, u * ~guess], 1))
         order = case.argsort(stable=True)
         groups = embed(torch.cat([h, v], 1), order).split(case.bincount(minlength=4).tolist())
+        maps = self._acquisition_maps()
         first = [linear(u, map_, policy.first.bias, relu=True) for u, map_ in zip(groups, maps, strict=True) if len(u)]
         return policy.after_first(torch.cat(first))[order.argsort()]
+
+
+def _with_bias(weight: Tensor, layer: Any) -> Tensor:
+    return torch.cat([weight, layer.bias[None]])
 
 
 def _rows_by_step(batch: Batch) -> tuple[Tensor, ...]:
