@@ -6,14 +6,16 @@ import pandas as pd
 from sparsekt.kernels.cpu.compiling import cached
 
 RESAMPLES = 1000
+_DRAWS_AT_ONCE = 1 << 17
 
 
 def resampled_aucs(answers: pd.DataFrame) -> np.ndarray:
     """The AUC as it is, then in each resample. The same students always get the same resamples."""
     student, ids = pd.factorize(answers.student)
     rng, copies = np.random.default_rng(0), np.ones((1 + RESAMPLES, len(ids)), np.uint8)
-    for resample in copies[1:]:
-        resample[:] = np.bincount(rng.integers(len(ids), size=len(ids)), minlength=len(ids))
+    for some in np.array_split(copies[1:], min(RESAMPLES, 1 + copies.size // _DRAWS_AT_ONCE)):
+        cells = rng.integers(len(ids), size=some.shape) + len(ids) * np.arange(len(some))[:, None]
+        some[:] = np.bincount(cells.ravel(), minlength=some.size).reshape(some.shape)
     order = np.argsort(answers.p_correct.to_numpy())
     return _weighted_aucs(
         answers.p_correct.to_numpy()[order], answers.correct.to_numpy()[order], student[order], copies.T.copy()

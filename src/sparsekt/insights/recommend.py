@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,10 @@ from sparsekt.data.history import UNKNOWN, History
 from sparsekt.data.schema import STARTED, TIMESTAMP
 from sparsekt.inference.model_file import TrainedModel
 from sparsekt.inference.scoring import predict
-from sparsekt.insights import course, mastery
+from sparsekt.insights import course
 from sparsekt.insights.catalogue import Catalogue
 from sparsekt.insights.course import Step
-from sparsekt.models.classical.levels import MASTERY, STATUS, UNTRIED, Floats, Levels
+from sparsekt.models.classical.levels import MASTERY, STATUS, UNTRIED, Floats, Levels, follow_each
 from sparsekt.reading.tables.column import join_items
 
 SOON = 10  # answers within which a question is not asked again, unless nothing else is on offer
@@ -110,8 +111,11 @@ class Policy:
             barred[entries] = True
             kind = int(step[place])
             rank = kind if self._questions_are_concepts else rank
-            options += [Option(entry, concept, kind, rank, int(since[entry])) for entry in entries.tolist()]
-            fresh += min(int((since[entries] >= SOON).sum()), _PER_CONCEPT)
+            ages = since[entries].tolist()
+            options += [
+                Option(entry, concept, kind, rank, age) for entry, age in zip(entries.tolist(), ages, strict=True)
+            ]
+            fresh += min(sum(age >= SOON for age in ages), _PER_CONCEPT)
             if fresh >= enough:
                 break
         return options
@@ -167,19 +171,13 @@ def for_each_student(
     policy: Policy, history: History, time: Floats | None, asked: NDArray[np.int64]
 ) -> tuple[NDArray[np.int64], pd.DataFrame]:
     """Everybody's picks, with the number of the student of each. Every row of the history is answered."""
-    model, keys, shortlists = policy.model, policy.keys, []
-    for start, stop in zip(history.offsets, history.offsets[1:], strict=False):
-        own, levels = slice(start, stop), Levels()
-        used, numbers = np.unique(history.concept_set[own], return_inverse=True)  # a few of perhaps 100,000 sets
-        answers = replace(
-            history.take(own),
-            concept_set=numbers.astype(np.int32),
-            concept_sets=history.concept_sets[used],
-            concept_keys=history.concept_keys[used],
-        )
-        times = None if time is None else time[own]
-        readings = mastery.read(model, answers, times, keys, policy.at, levels=levels).final
-        shortlists.append(policy.shortlist(levels, readings, asked[own]))
+    model, averages = policy.model, policy.model.averages
+    ease = averages.ease(history.question, history.concept_sets, history.concept_set)
+    students = follow_each(averages.dynamics, averages.usual, history, time, ease, policy.keys, policy.at)
+    shortlists = [
+        policy.shortlist(levels, readings, asked[start:stop])
+        for (levels, readings), (start, stop) in zip(students, pairwise(history.offsets), strict=True)
+    ]
     rows = policy.rows(shortlists)
     both = history.insert(history.offsets[1:][rows.student], rows)
     chances = np.split(predict(model.predictor, both, ~both.answered), rows.offsets[1:-1])

@@ -10,6 +10,7 @@ depends on the outcome or is negative, so a right answer always leaves a level h
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -116,23 +117,50 @@ def follow(
         trace: Whether to read around each answer too.
         levels: For one student, the state to carry on from. It is changed.
     """
-    levels, keys = levels or Levels(), history.concept_keys
-    if (lacking := max(keys.max(initial=0), concepts.max(initial=0)) + 1 - len(levels.concepts)) > 0:
+    levels, (offsets, sizes, *plain) = levels or Levels(), _plain_arrays(usual, history, time, ease, concepts)
+    if (lacking := _keys_in(history, concepts) - len(levels.concepts)) > 0:
         levels.concepts = np.pad(levels.concepts, ((0, lacking), (0, 0)))
-    sizes = (keys >= 0).sum(1)
     pairs = sizes[history.concept_set].sum() if trace else 0
-    students = len(history.offsets) - 1
+    students = len(offsets) - 1
     readings = Readings(*(np.empty((TRIED + 1, size)) for size in (students * len(concepts), pairs, pairs)))
-    time = np.full(len(history), np.nan) if time is None else time
-    arrays = {  # always of the same types, so that it compiles once
-        np.int64: (history.offsets, sizes, concepts),
-        np.int32: (history.concept_set, keys),
-        np.int8: (history.correct,),
-        np.float64: (time, ease, usual),
-    }
-    plain = (np.require(array, kind, ["C", "W"]) for kind, some in arrays.items() for array in some)
-    _follow(*plain, dynamics, float(at), levels.student, levels.concepts, *readings)
+    _follow(offsets, sizes, *plain, dynamics, float(at), levels.student, levels.concepts, *readings)
     return readings
+
+
+def follow_each(
+    dynamics: Dynamics,
+    usual: Floats,
+    history: History,
+    time: Floats | None,
+    ease: Floats,
+    concepts: np.ndarray,
+    at: float,
+) -> Iterator[tuple[Levels, Floats]]:
+    """As `follow`, but one student at a time: the state that each ends in, and their final readings."""
+    (offsets, *plain), keys = _plain_arrays(usual, history, time, ease, concepts), _keys_in(history, concepts)
+    untraced = np.empty((TRIED + 1, 0))
+    for student in range(len(offsets) - 1):
+        levels, final = Levels(concepts=np.zeros((keys, RUN_WRONG + 1))), np.empty((TRIED + 1, len(concepts)))
+        own = offsets[student : student + 2]
+        _follow(own, *plain, dynamics, float(at), levels.student, levels.concepts, final, untraced, untraced)
+        yield levels, final
+
+
+def _keys_in(history: History, concepts: np.ndarray) -> int:
+    return int(max(history.concept_keys.max(initial=0), concepts.max(initial=0))) + 1
+
+
+def _plain_arrays(
+    usual: Floats, history: History, time: Floats | None, ease: Floats, concepts: np.ndarray
+) -> list[np.ndarray]:
+    """The first arguments of `_follow`. They always have the same types, so that it compiles once."""
+    arrays = {
+        np.int64: (history.offsets, (history.concept_keys >= 0).sum(1), concepts),
+        np.int32: (history.concept_set, history.concept_keys),
+        np.int8: (history.correct,),
+        np.float64: (np.full(len(history), np.nan) if time is None else time, ease, usual),
+    }
+    return [np.require(array, kind, ["C", "W"]) for kind, some in arrays.items() for array in some]
 
 
 @cached
