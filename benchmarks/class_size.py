@@ -40,7 +40,7 @@ def draw_figure(table, path):
     from matplotlib.figure import Figure
 
     logs = table.index.unique("log")
-    figure = Figure((4.4 * len(logs), 3.4), layout="constrained")
+    figure = Figure((4.4 * len(logs) + 1.6, 3.4), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(logs), squeeze=False)[0], logs, strict=True):
         for model, aucs in table.loc[name].items():
             axes.plot(aucs.dropna(), marker="o", markersize=4, label=model)
@@ -48,7 +48,7 @@ def draw_figure(table, path):
         axes.set_xticks(sizes := table.loc[name].index, [f"{size:,}" for size in sizes])
         axes.set(title=name, xlabel="Students trained on", ylabel="Test AUC")
         axes.grid(alpha=0.3)
-    axes.legend(frameon=False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside right center", frameon=False)
     figure.savefig(path, dpi=130)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import partial
 
 import numpy as np
 
@@ -61,10 +60,10 @@ def learn(
     history, extended = inputs.encode(recalled), seen.extended(log, new)
     require_believable(model.averages, history, marked, log.source.name)
 
-    def sample(record: SeenAnswers, answers: int) -> History:
-        return inputs.encode(record.sample(answers, np.random.default_rng(len(seen))))
+    def sample(answers: int) -> History:
+        return inputs.encode(extended.sample(answers, np.random.default_rng(len(seen))))
 
-    answers = NewAnswers(history, marked, len(seen), partial(sample, seen), len(seen), partial(sample, extended))
+    answers = NewAnswers(history, marked, len(seen), sample, seed=len(seen))
     updated = TrainedModel(
         predictor=model.predictor.updated(inputs.sizes, answers),
         inputs=inputs,

@@ -143,7 +143,9 @@ def update(
     counts = {"answers": new.answers_seen - old.answers_seen}
     for kind in "questions", "concepts":
         counts[kind] = len(getattr(new.vocabulary, kind)) - len(getattr(old.vocabulary, kind))
-    text = "Learnt {answers:,} new answers, {questions:,} new questions and {concepts:,} new concepts".format(**counts)
+    text = "Learnt {}, {} and {}".format(
+        *(f"{count:,} new {kind[:-1] if count == 1 else kind}" for kind, count in counts.items())
+    )
     show(as_json, {"out": str(out), "new": counts}, f"{text}\nSaved {out}")
 
 

@@ -21,7 +21,7 @@ def echo(text: str, err: bool = False) -> None:
 
 
 def as_text(frame: pd.DataFrame) -> str:
-    return frame.to_string(index=False, float_format="%.3f")
+    return frame.to_string(index=False, float_format="{:z.3f}".format)
 
 
 def show(as_json: bool, facts: dict[str, Any], text: str) -> None:

@@ -80,9 +80,8 @@ class NewAnswers:
     history: History  # the students who have new answers, each with their recent earlier ones
     new: RowMask
     earlier_count: int  # answers that the predictor has learnt from so far
-    sample_earlier: Callable[[int], History]  # whole histories of random earlier students, of about so many answers
+    sample_seen: Callable[[int], History]  # random students' whole histories, new answers too, of about so many answers
     seed: int = 0
-    sample_seen: Callable[[int], History] | None = None  # as `sample_earlier`, but with the new answers too
 
 
 class Predictor(Capabilities):

@@ -107,7 +107,7 @@ class WithStatistics(Model):
     def lesson(self, answers: NewAnswers) -> Lesson | None:
         new = int(answers.new.sum())
         seen, untrained = answers.earlier_count + new, int(self.untrained)
-        if not new or seen < _GROWTH * (seen - untrained) or answers.sample_seen is None:
+        if not new or seen < _GROWTH * (seen - untrained):
             return None
         complete = seen <= max(_WHOLE_LESSON, _WHOLE_LESSON_PER_NEW * new)
         history = answers.sample_seen(seen if complete else max(_SAMPLED_LESSON, new))
