@@ -26,22 +26,46 @@ from sparsekt.kernels.choice import SWITCH
 SPARSEKT = sys.executable, "-m", "sparsekt"
 
 
+STEPWISE = "gkt", "iekt", "lpkt", "dimkt"  # by default these stay on the CPU
+
+
 def tests(options, folder):
-    contract, kernels = ["tests/models/test_contract.py"], ["tests/kernels", "tests/training/test_stepper.py"]
-    for version, suites in ("auto", contract + kernels), ("plain", contract):
+    contract = ["tests/models/test_contract.py", "-k", f"not (learns and ({' or '.join(STEPWISE)}))"]
+    kernels = [f"tests/kernels/test_{name}.py" for name in ("attention", "dense", "recurrent")]
+    for version, suites in ("auto", [*kernels, "tests/training/test_stepper.py", *contract]), ("plain", contract):
         command = sys.executable, "-m", "pytest", "-q", "-n", "logical", "--device", options.device, *suites
         code = subprocess.run(command, env=os.environ | {SWITCH: version, "OMP_NUM_THREADS": "1"}).returncode
         yield f"the tests with {SWITCH}={version}: exit code {code}", code == 0
 
 
+def caches(folder):
+    return {name: str(folder / name) for name in ("TRITON_CACHE_DIR", "NUMBA_CACHE_DIR")}
+
+
 def start(options, folder):
     command = *SPARSEKT, "train", options.log, "--out", folder / "start.skt", "--epochs", "1"
-    environment = os.environ | {name: str(folder / name) for name in ("TRITON_CACHE_DIR", "NUMBA_CACHE_DIR")}
+    environment = os.environ | caches(folder)
     for run, limit in ("a first", 20), ("a later", 8):
         began = time.perf_counter()
         with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
             seconds = [time.perf_counter() - began for line in process.stderr if line.startswith(b"Epoch")]
         yield f"{run} run ends its first epoch after {seconds[0]:.1f} s (at most {limit})", seconds[0] <= limit
+
+
+def train(options, folder):
+    """From the file to a tested model. After `start`, nothing is left to compile but the CPU's training."""
+
+    def seconds(device, version, *more):
+        began, command = time.perf_counter(), (*SPARSEKT, "train", options.log, "--out", folder / "train.skt")
+        environment = os.environ | {SWITCH: version} | caches(folder)
+        subprocess.run([*command, "--device", device, *more], env=environment, check=True)
+        return time.perf_counter() - began
+
+    seconds("cpu", "auto", "--epochs", "1")
+    cpu = seconds("cpu", "auto")
+    for version in "auto", "plain":
+        gpu = seconds("auto", version)
+        yield f"`train` with {SWITCH}={version}: {gpu:.1f} s (at most the CPU's {cpu:.1f})", gpu <= cpu
 
 
 def topk(options, folder):
@@ -56,7 +80,8 @@ def topk(options, folder):
 def baselines(options, folder):
     ratios = []
     for name in PYKT_SETTINGS:
-        ours, _, peer, _ = speed.compare(name, options)
+        on_cpu = argparse.Namespace(**vars(options) | {"device": "cpu", "peer_device": options.device, "share": 0.1})
+        ours, _, peer, _ = speed.compare(name, on_cpu if name in STEPWISE else options)
         if np.isfinite(peer):
             ratios.append(peer / ours)
             yield f"{name}: {ours:.3f} s, {peer / ours:.1f}× (at least 3)", peer >= 3 * ours
@@ -82,7 +107,7 @@ def folds(options, folder):
 
 
 def main():
-    checks = {check.__name__: check for check in (tests, start, topk, baselines, folds)}
+    checks = {check.__name__: check for check in (tests, start, train, topk, baselines, folds)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     speed.add_options(parser, device="cuda")
     parser.add_argument("--only", nargs="+", choices=checks, default=checks)

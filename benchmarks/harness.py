@@ -62,13 +62,13 @@ def padded(model, history, sequences):
     return data
 
 
-def ask_peer(python, model, task, data, **extras):
+def ask_peer(python, model, task, data, device="cpu", **extras):
     job = {"model": model.name, "settings": asdict(model.settings), "sizes": asdict(model.sizes)}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "job.pt")
         torch.save(job | {"task": task, "data": data} | extras, path)
         # pyKT takes a GPU if it sees one.
-        environment = os.environ | ({"CUDA_VISIBLE_DEVICES": ""} if model.device.type == "cpu" else {})
+        environment = os.environ | ({"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {})
         command = python, Path(__file__).with_name("peer.py"), path
         subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
         return torch.load(path)

@@ -96,9 +96,8 @@ def measure(name, options, together, plain):
 
     data = padded(model, history, plan(history)[0][:4096])
     try:
-        batch_seconds, peak = ask_peer(
-            options.peer_python, model, options.task, data, budget=options.budget, clock=clock.__name__
-        )
+        device, timing = options.peer_device or options.device, {"budget": options.budget, "clock": clock.__name__}
+        batch_seconds, peak = ask_peer(options.peer_python, model, options.task, data, device, **timing)
     except subprocess.CalledProcessError:  # its traceback has been printed
         return *ours, math.nan, math.nan
     return *ours, batch_seconds * sum(map(len, plan(history))) / model.settings.batch_size, peak
@@ -106,8 +105,9 @@ def measure(name, options, together, plain):
 
 def compare(name, options, at_once=1, plain=False):
     """As `measure`. Each run is a new process, with its own peak memory. Of several at once, the seconds a run."""
-    spawn = get_context("spawn")
-    with spawn.Manager() as manager, ProcessPoolExecutor(at_once, spawn) as processes:
+    context = get_context("spawn" if options.device == "cpu" else "forkserver")
+    context.set_forkserver_preload(["sparsekt.api.train"])  # quicker, but it blurs the peak memory
+    with context.Manager() as manager, ProcessPoolExecutor(at_once, context) as processes:
         together = manager.Barrier(at_once, timeout=600)
         ours, our_peak, peer, peer_peak = np.fmax.reduce(
             list(processes.map(measure, *zip(*[(name, options, together, plain)] * at_once, strict=True)))
@@ -118,6 +118,7 @@ def compare(name, options, at_once=1, plain=False):
 def add_options(parser, device):
     parser.add_argument("log")
     parser.add_argument("--device", default=device)
+    parser.add_argument("--peer-device", help="by default, the same")
     parser.add_argument("--task", choices=["train", "score"], default="train")
     parser.add_argument("--share", type=float, default=1.0, help="of the students, for our side")
     parser.add_argument("--budget", type=float, default=5.0, help="seconds for the peer; at least two batches")

@@ -148,7 +148,7 @@ def test_dropout_uses_one_mask_in_both_passes(rule):
     kept, undropped = torch.zeros(2, 63, 1, 64)
     out = attend(q, k, v, causal([63]), 1, rule, dropout=0.3, kept=kept)
     attend(q, k, v, causal([63]), 1, rule, kept=undropped)
-    assert (kept[undropped > 0] == 0).float().mean() == pytest.approx(0.3, abs=0.12)
+    assert (kept[undropped > 0] == 0).float().mean().item() == pytest.approx(0.3, abs=0.12)
 
     distance = (torch.arange(63)[:, None] - torch.arange(63)).clamp(min=0)
     mask = (kept[:, 0].gather(1, distance) > 0) / 0.7

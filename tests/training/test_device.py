@@ -123,6 +123,37 @@ def test_a_gpu_that_does_not_run_is_passed_over_with_one_line(gpu, quick_train, 
     ]
 
 
+@pytest.fixture
+def card(monkeypatch):
+    """A made-up card with Triton installed. Gives the mocks of its capability and of Triton's start."""
+    triton, capability = mock.MagicMock(), mock.Mock(return_value=(9, 0))
+    monkeypatch.setattr(choice, "find_spec", lambda _: True)
+    monkeypatch.setattr(choice, "import_module", lambda _: triton)
+    monkeypatch.setattr(torch.cuda, "device", mock.MagicMock())
+    monkeypatch.setattr(torch.cuda, "get_device_capability", capability)
+    choice._triton_runs_on.cache_clear()
+    yield capability, triton.runtime.driver.active.get_current_target
+    choice._triton_runs_on.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("switch", "capability", "fused"),
+    [("auto", (9, 0), True), ("float32", (8, 0), True), ("auto", (7, 5), False), ("plain", (9, 0), False)],
+)
+def test_the_fused_path_is_the_default_from_ampere_on(card, monkeypatch, switch, capability, fused):
+    card[0].return_value = capability
+    monkeypatch.setenv(SWITCH, switch)
+    assert choice.has_triton(torch.device("cuda", 0)) == fused
+    assert not choice.has_triton(torch.device("cpu"))
+
+
+def test_a_triton_that_cannot_start_gives_way_to_the_plain_path(card, monkeypatch):
+    card[1].side_effect = RuntimeError("Failed to find C compiler")
+    monkeypatch.setenv(SWITCH, "auto")
+    with pytest.warns(UserWarning, match="plain PyTorch: Failed to find C compiler"):
+        assert not choice.has_triton(torch.device("cuda", 0))
+
+
 def test_a_borrowed_device_is_given_back_for_live_use(quick_train, answers, monkeypatch):
     asked, forward = [], DKT.forward
     monkeypatch.setenv(SWITCH, "plain")

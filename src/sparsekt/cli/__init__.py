@@ -54,7 +54,7 @@ for panel, commands in {
 
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours
-        # Importing PyTorch makes many lasting objects. Searching them for garbage, again and again, takes a second.
+        # Libraries and the compiler make many lasting objects, which need not be searched for garbage so often.
         gc.set_threshold(20_000)
         atexit.register(gc.freeze)
         keep_freed_memory()

@@ -1,6 +1,9 @@
 """Which version of the operations runs. Whatever has no kernel runs the plain PyTorch reference."""
 
 import os
+import warnings
+from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 
 import torch
@@ -10,6 +13,7 @@ from sparsekt.errors import InputError, unknown_name
 
 SWITCH = "SPARSEKT_KERNELS"
 _CHOICES = "auto", "float32", "plain", "triton"
+_OLDEST_GPU = 8, 0  # Triton's own limit: Ampere
 
 
 def _choice() -> str:
@@ -35,12 +39,23 @@ def uses_triton(x: Tensor) -> bool:
 
 
 def has_triton(device: torch.device) -> bool:
-    """Whether the kernels in `gpu/` serve this device.
-
-    They must be asked for, until `benchmarks/gpu.py` has passed on a real GPU.
-    """
-    if _choice() != "triton":
-        return False
+    """Whether the kernels in `gpu/` serve this device."""
+    choice = _choice()
+    if choice != "triton":
+        return choice != "plain" and device.type == "cuda" and _triton_runs_on(device)
     if not find_spec("triton"):
         raise InputError(f"{SWITCH} asks for Triton, which is not installed. Install it, or unset {SWITCH}.")
     return device.type == "cuda" or os.getenv("TRITON_INTERPRET") == "1"
+
+
+@cache
+def _triton_runs_on(device: torch.device) -> bool:
+    if not find_spec("triton") or torch.version.hip or torch.cuda.get_device_capability(device) < _OLDEST_GPU:
+        return False
+    try:
+        with torch.cuda.device(device):
+            import_module("triton").runtime.driver.active.get_current_target()
+    except Exception as error:  # it builds its launcher here, so it needs a C compiler and Python's headers
+        warnings.warn(f"Triton cannot start, so the GPU runs plain PyTorch: {str(error)[:200]}", stacklevel=2)
+        return False
+    return True
