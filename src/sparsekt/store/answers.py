@@ -7,6 +7,7 @@ import sqlalchemy as sql
 
 from sparsekt.evaluation.record.table import digest_ids
 from sparsekt.files import PathLike
+from sparsekt.reading.tables.database import ROWS_PER_FETCH, fetch_table
 from sparsekt.store.database import Database
 from sparsekt.store.tables import DELETIONS, ROWS, VIEW, Row
 
@@ -66,10 +67,7 @@ class Store:
         """The view, for `read_log`: all of it, or some students'."""
         chosen = _only(students, sql.select(sql.text("*")).select_from(sql.table(VIEW)))
         with self.database.reading() as connection:
-            found = connection.execute(chosen, execution_options={"yield_per": _ROWS_AT_ONCE})
-            names = list(found.keys())
-            parts = [pa.table(list(zip(*rows, strict=True)), names) for rows in found.partitions()]
-        return pa.concat_tables(parts or [pa.table([[]] * len(names), names)], promote_options="permissive")
+            return fetch_table(VIEW, connection.execute(chosen, execution_options={"yield_per": ROWS_PER_FETCH}))
 
     def delete(self, student: str) -> int:
         """Remove a student, and note a digest of their id for those who hold copies. Returns how many answers went."""

@@ -11,6 +11,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
+from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -22,10 +23,11 @@ from sparsekt.reading.tables.stacking import as_type, common_type
 from sparsekt.reading.tables.table import Table, unique_headers
 from sparsekt.reading.tables.typed import Snapshot, cell_text
 
-_BATCH_ROWS = 100_000
+ROWS_PER_FETCH = 500  # more would outlive the garbage collector's first pass, and set off its searches of everything
+_FETCHES_PER_BATCH = 200
 _PATIENCE = 15  # seconds, for a server to answer or a writer to let go
 _READS = re.compile(r"(?is)(?:\s|\(|--[^\n]*+|/\*.*?\*/)*+(?:select|with|table|values)\b")
-_TYPED = ({int}, {float}, {bool}, {str}, {date}, {datetime}, {timedelta})
+_TYPED: tuple[set[type], ...] = (set(), {int}, {float}, {bool}, {str}, {date}, {datetime}, {timedelta})
 
 
 @dataclass(frozen=True)
@@ -96,10 +98,10 @@ def _engine(url: sql.URL, file: Path | None) -> sql.Engine:
 
 
 def _select(connection: sql.Connection, name: str, selection: Selection) -> Snapshot:
-    streaming = {"stream_results": True, "max_row_buffer": _BATCH_ROWS}
+    streaming = {"stream_results": True, "max_row_buffer": ROWS_PER_FETCH}
     if selection.query:
         result = connection.exec_driver_sql(selection.query, execution_options=streaming | {"no_parameters": True})
-        return Snapshot(f"the query of {name}", _to_arrow(name, result))
+        return Snapshot(f"the query of {name}", fetch_table(name, result))
     inspector = sql.inspect(connection)
     schema, table = _choose(inspector, name, selection)
     statement = sql.select(sql.text("*")).select_from(sql.table(sql.quoted_name(table, True), schema=schema))
@@ -108,7 +110,7 @@ def _select(connection: sql.Connection, name: str, selection: Selection) -> Snap
     counters = [column["name"] for column in inspector.get_columns(table, schema) if _is_integer(column["type"])]
     if len(key) == 1 and key[0] in counters:
         statement = statement.order_by(sql.column(sql.quoted_name(key[0], True)))
-    return Snapshot(f"{table} in {name}", _to_arrow(name, connection.execute(statement, execution_options=streaming)))
+    return Snapshot(f"{table} in {name}", fetch_table(name, connection.execute(statement, execution_options=streaming)))
 
 
 def _is_integer(kind: object) -> bool:
@@ -137,9 +139,11 @@ def _choose(inspector: sql.Inspector, name: str, selection: Selection) -> tuple[
     return None, choices[0]
 
 
-def _to_arrow(name: str, result: sql.CursorResult) -> pa.Table:
+def fetch_table(name: str, result: sql.CursorResult) -> pa.Table:
     headers = unique_headers(name, result.keys())
-    batches = [list(map(_cells, zip(*rows, strict=True))) for rows in result.partitions(_BATCH_ROWS)]
+    fetches, batches = (list(zip(*rows, strict=True)) for rows in result.partitions(ROWS_PER_FETCH)), []
+    while some := list(islice(fetches, _FETCHES_PER_BATCH)):
+        batches.append([_cells(list(chain.from_iterable(pieces))) for pieces in zip(*some, strict=True)])
 
     def columns() -> Iterator[pa.ChunkedArray]:
         for number in range(len(headers)):
