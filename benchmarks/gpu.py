@@ -24,8 +24,6 @@ import sparsekt
 from sparsekt.kernels.choice import SWITCH
 
 SPARSEKT = sys.executable, "-m", "sparsekt"
-
-
 STEPWISE = "gkt", "iekt", "lpkt", "dimkt"  # by default these stay on the CPU
 
 
@@ -55,17 +53,14 @@ def start(options, folder):
 def train(options, folder):
     """From the file to a tested model. After `start`, nothing is left to compile but the CPU's training."""
 
-    def seconds(device, version, *more):
+    def seconds(device, *more):
         began, command = time.perf_counter(), (*SPARSEKT, "train", options.log, "--out", folder / "train.skt")
-        environment = os.environ | {SWITCH: version} | caches(folder)
-        subprocess.run([*command, "--device", device, *more], env=environment, check=True)
+        subprocess.run([*command, "--device", device, *more], env=os.environ | caches(folder), check=True)
         return time.perf_counter() - began
 
-    seconds("cpu", "auto", "--epochs", "1")
-    cpu = seconds("cpu", "auto")
-    for version in "auto", "plain":
-        gpu = seconds("auto", version)
-        yield f"`train` with {SWITCH}={version}: {gpu:.1f} s (at most the CPU's {cpu:.1f})", gpu <= cpu
+    seconds("cpu", "--epochs", "1")
+    cpu, gpu = seconds("cpu"), seconds("auto")
+    yield f"`train`: {gpu:.1f} s (at most the CPU's {cpu:.1f})", gpu <= cpu
 
 
 def topk(options, folder):

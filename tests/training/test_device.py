@@ -99,7 +99,9 @@ def gpu(monkeypatch):
 @pytest.mark.parametrize(
     ("model", "answers", "fused", "expected"),
     [
-        ("sparsekt-adaptive", 1_000_000, False, "cuda"),
+        ("sparsekt-adaptive", 1_000_000, True, "cuda"),
+        ("sparsekt-adaptive", 1_000_000, False, "cpu"),
+        ("sparsekt-topk", 1_000_000, False, "cuda"),
         ("sparsekt-adaptive", 6000, True, "cpu"),
         ("dkvmn", 1_000_000, True, "cuda"),
         ("dkvmn", 1_000_000, False, "cpu"),

@@ -123,6 +123,10 @@ class SparseKTAdaptive(WithStatistics):
             defaults["embedding_scale"] = 0.3
         return defaults | ({"dropout": 0.2} if len(train) < SMALL_LOG else {})
 
+    def suits_gpu(self, fused: bool) -> bool:
+        """Its steps are so small that, launched one operation at a time, they are no quicker there."""
+        return fused
+
     def resting_weights(self) -> dict[str, Tensor]:
         """The pretrained ones."""
         resting = {name: torch.zeros_like(self.get_parameter(name)) for name in self._pretrained_weights()}
